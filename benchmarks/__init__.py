@@ -1,0 +1,1 @@
+"""rayspace beside its peers and the machine's floor. Run `python -m benchmarks` from the checkout."""

@@ -1,0 +1,101 @@
+"""Interleaved timing, the floor, and the rows of the tables."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rayspace.core import simd
+from rayspace.core.arrays import Array
+from rayspace.core.jit import kernel
+from rayspace.core.simd import LANES
+from rayspace.core.threads import split
+
+Job = Callable[[], Any]
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*titles: str) -> None:
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def real_data(name: str) -> Path | None:
+    """A path under the folder that RAYSPACE_DATA names, if it is set."""
+    return Path(os.environ["RAYSPACE_DATA"], name) if "RAYSPACE_DATA" in os.environ else None
+
+
+def seconds(job: Job) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def interleaved(jobs: Mapping[str, Job], rounds: int) -> dict[str, Array]:
+    """Each job's time in each round. Taking turns exposes all jobs to the same drift of the machine."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            time.sleep(0.15)  # the last library's threads spin for a while before they sleep
+            first = seconds(job)
+            times[name].append(min(first, seconds(job), seconds(job)) if first < 0.1 else first)
+    return {name: np.array(values) for name, values in times.items()}
+
+
+def race_header() -> None:
+    header("job", "rayspace, ms", "fastest peer", "its time, ms", "speed-up", "floor, ms", "time over floor")
+
+
+def race(
+    title: str,
+    ours: Job,
+    peers: Mapping[str, Job],
+    floor: Job | None = None,
+    *,
+    agree: Callable[[Array, Array], bool] = lambda ours, theirs: np.allclose(theirs, ours, atol=2e-4 * ours.max()),
+    rounds: int = 7,
+) -> None:
+    """Check each peer's result against ours, then print medians of the times and of their ratios in each round."""
+    expected = np.array(ours())
+    for name, peer in peers.items():
+        if not agree(expected, np.asarray(peer()).reshape(expected.shape)):
+            raise AssertionError(f"{title}: {name} gives another result")
+    times = interleaved({"ours": ours, **({"floor": floor} if floor else {}), **peers}, rounds)
+    best = min(peers, key=lambda name: np.median(times[name]))
+    mine, milliseconds = times["ours"], {name: f"{1000 * np.median(values):.1f}" for name, values in times.items()}
+    limit = (milliseconds["floor"], f"{np.median(mine / times['floor']):.2f}") if floor else ("", "")
+    row(title, milliseconds["ours"], best, milliseconds[best], f"{np.median(times[best] / mine):.1f}×", *limit)
+
+
+def read_floor(array: Array) -> Job:
+    """Read `array` once, on our threads."""
+    return lambda: split(_read, array.size // (4 * LANES), array.reshape(-1), work_bytes=array.nbytes)
+
+
+def write_floor(array: Array) -> Job:
+    """Overwrite `array` once, on our threads. Some processors write zeros twice as fast, so it writes none."""
+    values = np.random.default_rng(0).random(LANES, array.dtype)
+    return lambda: split(_write, array.size // LANES, array.reshape(-1), values, work_bytes=array.nbytes)
+
+
+@kernel
+def _read(start: int, stop: int, array: Array) -> Array:
+    total, result = simd.zeros(array), np.empty(LANES, array.dtype)
+    for j in range(start * LANES, stop * LANES, LANES):
+        for quarter in range(4):  # one stream alone does not fill the memory bus
+            total = simd.fma(1.0, simd.load(array, j + quarter * (len(array) // 4), LANES), total)
+    simd.store(result, 0, LANES, total, False)
+    return result
+
+
+@kernel
+def _write(start: int, stop: int, array: Array, values: Array) -> None:
+    for j in range(start * LANES, stop * LANES, LANES):
+        simd.store(array, j, LANES, simd.load(values, 0, LANES), True)
+    simd.fence()

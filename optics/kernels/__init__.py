@@ -1,0 +1,1 @@
+"""Operators that only apply tables. The physics that fills the tables lives one level up."""

@@ -1,0 +1,1 @@
+"""The ground floor: operators, grids, threads, metrics, errors and safe file writes."""

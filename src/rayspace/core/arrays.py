@@ -1,0 +1,71 @@
+"""Checks on the arrays and shapes that users pass in."""
+
+import math
+import operator
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from rayspace.core.errors import RayspaceError
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+def as_float(values: ArrayLike, name: str) -> Array:
+    """`values` as float64 if they are float64, and otherwise as float32. Copies only to convert."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise RayspaceError(f"{name} is not an array: its rows differ in length") from error
+    if array.dtype.kind not in "biuf":
+        raise RayspaceError(f"{name} must hold real numbers, not {array.dtype}")
+    return array.astype(np.float64 if array.dtype.char == "d" else np.float32, copy=False)
+
+
+def require_finite(array: Array, name: str) -> Array:
+    """Refuse NaN and infinity, naming the first place that holds one."""
+    if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+        place = tuple(int(i) for i in np.unravel_index(np.argmin(np.isfinite(array)), array.shape))
+        found = "NaN" if np.isnan(array[place]) else "infinity"
+        raise RayspaceError(f"{name} holds {found} at {place}; replace it with a finite value")
+    return array
+
+
+def finite_floats(values: ArrayLike, name: str) -> Array:
+    """A finite float64 copy of `values`, for parameters that are kept."""
+    as_float(values, name)
+    return require_finite(np.array(values, np.float64), name)
+
+
+def as_shape(shape: Sequence[int], name: str) -> Shape:
+    """A tuple of positive Python integers."""
+    try:
+        lengths = tuple(operator.index(length) for length in shape)
+    except TypeError as error:
+        raise RayspaceError(f"{name} must be a sequence of whole numbers, not {shape!r}") from error
+    if min(lengths, default=0) < 1:
+        raise RayspaceError(f"{name} must have positive lengths, not {lengths}")
+    return lengths
+
+
+def ray_space_shape(shape: Sequence[int]) -> Shape:
+    """A checked (V, U, H, W) or (V, U, H, W, C)."""
+    lengths = as_shape(shape, "the shape of a ray space")
+    if len(lengths) not in (4, 5):
+        raise RayspaceError(f"a ray space has the shape (V, U, H, W) or (V, U, H, W, C), not {lengths}")
+    return lengths
+
+
+def require_memory(shape: Sequence[int], dtype: DTypeLike, name: str) -> None:
+    """Refuse at once an array that is larger than the machine's memory."""
+    needed = math.prod(shape) * np.dtype(dtype).itemsize
+    present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+    if needed > present:
+        raise RayspaceError(
+            f"{name} of shape {tuple(shape)} needs {needed / 1e9:,.0f} GB and this machine has {present / 1e9:.0f} GB;"
+            " use fewer views or pixels"
+        )

@@ -1,0 +1,83 @@
+"""Grids that are centred on the axis, and the sparse tables that carry values from one grid to another."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rayspace.core.arrays import Array
+
+
+class PixelGrid(NamedTuple):
+    """All that the optics know of a sensor: its rows and columns, and its pitch."""
+
+    shape: tuple[int, int]
+    pitch_um: float
+
+    @property
+    def pitch_mm(self) -> float:
+        return self.pitch_um / 1000
+
+
+def centres(count: int, pitch: float = 1.0) -> Array:
+    """Where the samples of a centred grid lie: sample i of n at (i − (n − 1)/2)·pitch."""
+    return (np.arange(count) - (count - 1) / 2) * pitch
+
+
+def edges(count: int, pitch: float = 1.0) -> Array:
+    """The count + 1 borders of the cells of a centred grid."""
+    return centres(count + 1, pitch)
+
+
+class Taps(NamedTuple):
+    """A banded matrix: each output is the sum over t of `weight[..., t]` times sample `first[...] + t`."""
+
+    first: Array
+    weight: Array
+
+    @property
+    def index(self) -> Array:
+        return self.first[..., None] + np.arange(self.weight.shape[-1])
+
+    def on(self, count: int, *, periodic: bool = False) -> tuple[Array, Array]:
+        """Indices and weights on a grid of `count` samples, which repeats or else is zero outside."""
+        index = self.index
+        if periodic:
+            return index % count, self.weight
+        return index.clip(0, count - 1), np.where((index >= 0) & (index < count), self.weight, 0.0)
+
+
+def linear_taps(position: ArrayLike) -> Taps:
+    """Linear interpolation at `position`, in samples."""
+    first = np.floor(position)
+    fraction = position - first
+    return Taps(first.astype(np.int64), np.stack([1 - fraction, fraction], -1))
+
+
+def cubic_taps(position: ArrayLike) -> Taps:
+    """Catmull-Rom interpolation at `position`, in samples."""
+    first = np.floor(position)
+    t = position - first
+    weight = [((2 - t) * t - 1) * t, (3 * t - 5) * t * t + 2, ((4 - 3 * t) * t + 1) * t, (t - 1) * t * t]
+    return Taps(first.astype(np.int64) - 1, np.stack(weight, -1) / 2)
+
+
+def footprint_taps(position: ArrayLike, width: float, second_width: float = 0.0) -> Taps:
+    """The exact share that each cell has of a footprint at `position`, where cell i spans i ± 1/2.
+
+    The footprint is a box of `width`, swept along a box of `second_width`: a trapezoid. All are in cells.
+    """
+    wide, narrow = max(width, second_width, 1e-9), min(width, second_width)
+    position = np.asarray(position, np.float64)
+    half = (wide + narrow) / 2
+    first = np.floor(position - half + 0.5 + 1e-9)
+    count = max(int((np.ceil(position + half + 0.5 - 1e-9) - first).max()), 1)
+    border = (first - position)[..., None] + np.arange(count + 1) - 0.5
+
+    def ramp(distance: Array) -> Array:  # max(distance, 0), averaged over the narrow box
+        rounding = np.maximum(narrow / 2 - abs(distance), 0) ** 2 / (2 * narrow) if narrow else 0
+        return np.maximum(distance, 0) + rounding
+
+    share = (ramp(border + wide / 2) - ramp(border - wide / 2)) / wide
+    share[..., 0], share[..., -1] = 0, 1
+    return Taps(first.astype(np.int64), np.diff(share))

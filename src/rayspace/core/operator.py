@@ -1,0 +1,204 @@
+"""Linear operators with an exact adjoint, and their algebra."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from rayspace.core.arrays import Array, Shape, as_float, as_shape
+from rayspace.core.errors import RayspaceError
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
+
+
+class Window(NamedTuple):
+    """An operator on part of its input, and the rows and columns of the measurements which that part reaches."""
+
+    operator: "Operator"
+    rows: slice
+    cols: slice
+
+    @property
+    def reach(self) -> tuple[slice, ...]:
+        """The index of the reached measurements in the whole operator's output."""
+        return (slice(None),) * self.operator.output_axis + (self.rows, self.cols)
+
+
+class Operator:
+    """A linear map from arrays of `input_shape` to arrays of `output_shape`, with its transpose.
+
+    `forward` and `adjoint` each take one array and return one. A subclass passes none, and instead overrides
+    `_forward` and `_adjoint`, which fill a contiguous `out` of the input's dtype, and `_window` if it can.
+    """
+
+    #: The axis of the pixel rows, which the columns follow: 2 in a ray space, 1 in a stack of shots.
+    input_axis = 2
+    output_axis = 1
+
+    def __init__(
+        self,
+        forward: Callable[[Array], ArrayLike] | None,
+        adjoint: Callable[[Array], ArrayLike] | None,
+        input_shape: Sequence[int],
+        output_shape: Sequence[int],
+    ) -> None:
+        self.input_shape = as_shape(input_shape, "input_shape")
+        self.output_shape = as_shape(output_shape, "output_shape")
+        self._functions = {"forward": forward, "adjoint": adjoint}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.input_shape} -> {self.output_shape}>"
+
+    def forward(self, x: ArrayLike, out: Array | None = None) -> Array:
+        """A·x. float64 stays float64, and all else becomes float32."""
+        return _apply(self._forward, "forward", x, self.input_shape, out, self.output_shape)
+
+    def adjoint(self, y: ArrayLike, out: Array | None = None) -> Array:
+        """Aᵀ·y, the exact transpose under plain sums."""
+        return _apply(self._adjoint, "adjoint", y, self.output_shape, out, self.input_shape)
+
+    @property
+    def has_window(self) -> bool:
+        """Whether `window` works. An operator without it is solved whole."""
+        return type(self)._window is not Operator._window
+
+    def window(self, rows: slice, cols: slice) -> Window:
+        """The operator on these pixel rows and columns of the input.
+
+        With `x` zero elsewhere, `forward(x)[w.reach]` equals `w.operator.forward(x[:, :, rows, cols])`,
+        and all other measurements are zero.
+        """
+        if self.has_window:
+            height, width = self.input_shape[self.input_axis :][:2]
+            rows, cols = _span(rows, height), _span(cols, width)
+        return self._window(rows, cols)
+
+    def as_scipy(self, dtype: DTypeLike = np.float32) -> "LinearOperator":
+        """A view on flat vectors, for `scipy.sparse.linalg` and PyLops."""
+        from scipy.sparse.linalg import LinearOperator
+
+        return LinearOperator(
+            (math.prod(self.output_shape), math.prod(self.input_shape)),
+            matvec=lambda x: self.forward(x.reshape(self.input_shape)).ravel(),
+            rmatvec=lambda y: self.adjoint(y.reshape(self.output_shape)).ravel(),
+            dtype=np.dtype(dtype),
+        )
+
+    @property
+    def T(self) -> "Operator":
+        """The transpose, as an operator."""
+        return _Transpose(self)
+
+    def __matmul__(self, inner: "Operator") -> "Operator":
+        if not isinstance(inner, Operator):
+            raise RayspaceError("`@` composes two operators; apply one to an array with forward(x)")
+        return _Product(self, inner)
+
+    def _forward(self, x: Array, out: Array) -> None:
+        self._call("forward", x, out)
+
+    def _adjoint(self, y: Array, out: Array) -> None:
+        self._call("adjoint", y, out)
+
+    def _window(self, rows: slice, cols: slice) -> Window:
+        raise RayspaceError(f"{self!r} has no window; apply it to the whole input")
+
+    def _call(self, name: str, array: Array, out: Array) -> None:
+        function = self._functions[name]
+        if not callable(function):
+            raise RayspaceError(f"the operator's {name} must be a function of one array, not {function!r}")
+        result = as_float(function(array), f"the result of the operator's {name}")
+        if result.shape != out.shape:
+            raise RayspaceError(f"the operator's {name} returned the shape {result.shape}, but declares {out.shape}")
+        out[...] = result
+
+
+def dot_test(operator: Operator, *, dtype: DTypeLike = np.float64, seed: int = 0) -> float:
+    """The relative gap between ⟨A·x, y⟩ and ⟨x, Aᵀ·y⟩ for random x and y.
+
+    An exact adjoint stays below 1e-12 in float64 and 1e-5 in float32. A wrong one gives a gap near 1.
+    """
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal(operator.input_shape).astype(dtype)
+    y = rng.standard_normal(operator.output_shape).astype(dtype)
+    left = operator.forward(x).astype(np.float64) * y
+    right = operator.adjoint(y).astype(np.float64) * x
+    # Each sum is a random walk, which may end near zero by chance; its expected length is the steady yardstick.
+    scale = max(np.linalg.norm(left), np.linalg.norm(right), np.finfo(np.float64).tiny)
+    return float(abs(left.sum() - right.sum()) / scale)
+
+
+def resized(shape: Shape, axis: int, rows: slice, cols: slice) -> Shape:
+    """`shape` with its pixel axes cut to `rows` and `cols`."""
+    return (*shape[:axis], rows.stop - rows.start, cols.stop - cols.start, *shape[axis + 2 :])
+
+
+def reached(start: float, stop: float, length: int) -> slice:
+    """The whole samples from `start` to `stop` among `length`. It holds at least one, as no operator is empty."""
+    first = min(max(math.floor(start), 0), length - 1)
+    return slice(first, min(max(math.ceil(stop), first + 1), length))
+
+
+def _span(part: slice, length: int) -> slice:
+    start, stop, step = part.indices(length)
+    if step != 1 or stop <= start:
+        raise RayspaceError(f"a window needs consecutive pixels among the {length} there are, not {part}")
+    return slice(start, stop)
+
+
+def _apply(
+    function: Callable[[Array, Array], None], name: str, values: ArrayLike, shape: Shape, out: Array | None, to: Shape
+) -> Array:
+    array = as_float(values, f"the input of {name}")
+    if array.shape != shape:
+        raise RayspaceError(f"{name} takes the shape {shape}, not {array.shape}")
+    array = np.require(array, requirements="CA")
+    if out is None:
+        out = np.empty(to, array.dtype)
+    elif not (isinstance(out, np.ndarray) and (out.shape, out.dtype) == (to, array.dtype) and out.flags.writeable):
+        raise RayspaceError(f"out must be a writable {array.dtype} array of the shape {to}")
+    if out.flags.c_contiguous and out.flags.aligned and not np.may_share_memory(array, out):
+        function(array, out)
+    else:
+        out[...] = _apply(function, name, array, shape, None, to)
+    return out
+
+
+class _Transpose(Operator):
+    def __init__(self, original: Operator) -> None:
+        super().__init__(None, None, original.output_shape, original.input_shape)
+        self.input_axis, self.output_axis = original.output_axis, original.input_axis
+        self._original = original
+
+    def _forward(self, x: Array, out: Array) -> None:
+        self._original._adjoint(x, out)
+
+    def _adjoint(self, y: Array, out: Array) -> None:
+        self._original._forward(y, out)
+
+
+class _Product(Operator):
+    def __init__(self, outer: Operator, inner: Operator) -> None:
+        if outer.input_shape != inner.output_shape:
+            raise RayspaceError(f"cannot compose {outer!r} after {inner!r}: the shapes between them differ")
+        super().__init__(None, None, inner.input_shape, outer.output_shape)
+        self.input_axis, self.output_axis = inner.input_axis, outer.output_axis
+        self.outer, self.inner = outer, inner
+
+    def _forward(self, x: Array, out: Array) -> None:
+        self.outer._forward(self.inner.forward(x), out)
+
+    def _adjoint(self, y: Array, out: Array) -> None:
+        self.inner._adjoint(self.outer.adjoint(y), out)
+
+    @property
+    def has_window(self) -> bool:
+        return self.outer.has_window and self.inner.has_window
+
+    def _window(self, rows: slice, cols: slice) -> Window:
+        inner = self.inner.window(rows, cols)
+        outer = self.outer.window(inner.rows, inner.cols)
+        return outer._replace(operator=outer.operator @ inner.operator)

@@ -1,0 +1,151 @@
+"""A vector of `LANES` floats for numba kernels, which LLVM maps to the registers of any processor.
+
+Arrays are contiguous and indexed as if flat, and no index is checked. `count` is how many elements remain in the row: a vector
+touches only the first `min(count, LANES)`, so that one loop body serves the end of a row too.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 32
+
+# An output larger than this would not stay in the cache, so it is written past it.
+STREAM_BYTES = 24 << 20
+
+_I8, _I32 = ir.IntType(8), ir.IntType(32)
+
+
+class Vector(types.Type):
+    """The numba type of `LANES` values of one dtype."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The address of `array[index]`, the first two arguments of every memory operation."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [context.cast(builder, arguments[1], signature.args[1], types.intp)])
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+    first = builder.insert_element(empty, value, _I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, LANES), None))
+
+
+def _call(builder: Any, name: str, vector: Any, result: Any, *arguments: Any) -> Any:
+    suffix = f"v{LANES}f{32 if vector.element == ir.FloatType() else 64}"
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name.format(suffix)), arguments)
+
+
+def _is_whole(builder: Any, count: Any) -> Any:
+    return builder.icmp_signed(">=", count, count.type(LANES))
+
+
+def _mask(builder: Any, count: Any) -> Any:
+    lanes = ir.Constant(ir.VectorType(_I32, LANES), list(range(LANES)))
+    return builder.icmp_signed("<", lanes, _splat(builder, builder.trunc(count, _I32)))
+
+
+@intrinsic
+def zeros(_: Any, array: Any) -> Any:
+    """A vector of zeros with the dtype of `array`."""
+    vector = Vector(array.dtype)
+    return vector(array), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+
+
+@intrinsic
+def item(_: Any, array: Any, index: Any) -> Any:
+    """`array.flat[index]`, without the test for a negative index that would fill an inner loop."""
+    return array.dtype(array, index), lambda context, builder, *rest: builder.load(_address(context, builder, *rest))
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """`array[index : index + count]`, padded with zeros."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        pointer = builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer())
+        result = cgutils.alloca_once(builder, vector)
+        with builder.if_else(_is_whole(builder, arguments[2]), likely=True) as (whole, part):
+            with whole:
+                builder.store(builder.load(pointer, align=4), result)
+            with part:
+                masked = (pointer, _I32(4), _mask(builder, arguments[2]), ir.Constant(vector, None))
+                builder.store(_call(builder, "llvm.masked.load.{}.p0", vector, vector, *masked), result)
+        return builder.load(result)
+
+    return Vector(array.dtype)(array, index, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, count: Any, value: Any, stream: Any) -> Any:
+    """`array[index : index + count] = value`. With `stream`, aligned vectors go past the cache: end with `fence`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        count, value, stream = arguments[2:]
+        pointer = builder.bitcast(_address(context, builder, signature, arguments), value.type.as_pointer())
+        aligned = cgutils.is_null(builder, builder.and_(builder.ptrtoint(pointer, _I32), _I32(15)))
+        with builder.if_else(_is_whole(builder, count), likely=True) as (whole, part):
+            with whole, builder.if_else(builder.and_(stream, aligned)) as (past_cache, through_cache):
+                with past_cache:
+                    hint = builder.module.add_metadata([_I32(1)])
+                    builder.store(value, pointer, align=16).set_metadata("nontemporal", hint)
+                with through_cache:
+                    builder.store(value, pointer, align=4)
+            with part:
+                masked = (value, pointer, _I32(4), _mask(builder, count))
+                _call(builder, "llvm.masked.store.{}.p0", value.type, ir.VoidType(), *masked)
+
+    return types.none(array, index, types.intp, value, types.boolean), generate
+
+
+@intrinsic
+def fence(_: Any) -> Any:
+    """Make streamed stores visible to other threads."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.none(), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring the vector at `array[index]` into the cache. An index outside the array is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = builder.bitcast(_address(context, builder, signature, arguments), _I8.as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(0, LANES * array.dtype.bitwidth // 8, 64):
+            builder.call(function, [builder.gep(pointer, [_I32(line)]), _I32(0), _I32(2), _I32(1)])
+
+    return types.none(array, index), generate
+
+
+@intrinsic
+def fma(_: Any, factor: Any, value: Any, total: Any) -> Any:
+    """`factor * value + total`, where `factor` is a vector or a number."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, second, third = arguments
+        if not isinstance(factor, Vector):
+            first = _splat(builder, context.cast(builder, first, factor, value.dtype))
+        return _call(builder, "llvm.fmuladd.{}", second.type, second.type, first, second, third)
+
+    return value(factor, value, total), generate
