@@ -86,7 +86,7 @@ def write_floor(array: Array) -> Job:
 
 @kernel
 def _read(start: int, stop: int, array: Array) -> Array:
-    total, result = simd.zeros(array), np.empty(LANES, array.dtype)
+    total, result = simd.full(array, 0), np.empty(LANES, array.dtype)
     for j in range(start * LANES, stop * LANES, LANES):
         for quarter in range(4):  # one stream alone does not fill the memory bus
             total = simd.fma(1.0, simd.load(array, j + quarter * (len(array) // 4), LANES), total)

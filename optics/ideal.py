@@ -52,3 +52,13 @@ def refocus(disparities: ArrayLike, shape: Sequence[int]) -> Operator:
     rows, cols = (linear_taps(-planes[:, None] * centres(views)) for views in shape[:2])
     weights = np.full((len(planes), *shape[:2]), 1 / (shape[0] * shape[1]))
     return ShiftedSum(rows, cols, weights, shape, (shape[2], shape[3]))
+
+
+def view_subset(views: Sequence[tuple[int, int]], shape: Sequence[int]) -> Operator:
+    """y[k] = x[views[k]]: the ideal camera array."""
+    shape, index = ray_space_shape(shape), np.asarray(views)
+    if index.dtype.kind not in "iu" or index.shape[1:] != (2,) or index.min() < 0 or (index >= shape[:2]).any():
+        raise RayspaceError(f"views must be a list of (row, column) inside the grid of {shape[0]}×{shape[1]}")
+    weights = np.zeros((len(index), *shape[:2]))
+    weights[np.arange(len(index)), *index.T] = 1
+    return ViewMix(weights, shape)

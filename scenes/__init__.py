@@ -1,0 +1,5 @@
+"""Ray spaces, their files, and the 3D scenes that render to them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -85,7 +85,7 @@ def _sample_columns(start: int, stop: int, masks: Array, index: Array, weight: A
 @helper
 def _shadow(lines: Array, at: int, count: int, row: Array, share: Array, pixel: int, taps: int, weight: float) -> simd.Vector:
     """The transmission of `count` elements of one pixel row of one view, times `weight`."""
-    total = simd.zeros(lines)
+    total = simd.full(lines, 0)
     for t in range(pixel * taps, pixel * taps + taps):
         total = simd.fma(weight * simd.item(share, t), simd.load(lines, at + simd.item(row, t), count), total)
     return total
@@ -101,10 +101,10 @@ def _add_views(tables: tuple[Array, ...], x: Array, y: Array, place: Shape, view
     line, target = (k * view_cols + u) * used * width, (k * height + i) * width
     for j in range(0, width, LANES):
         count = width - j
-        total = simd.load(y, target + j, count) if u or first else simd.zeros(y)
+        total = simd.load(y, target + j, count) if u or first else simd.full(y, 0)
         for v in range(first, first + views):
             source = ((v * view_cols + u) * height + i) * width + j
-            simd.prefetch(x, source + 256)
+            simd.prefetch(x, source + 4 * LANES)
             weight = simd.item(weights, (k * view_rows + v) * view_cols + u)
             shadow = _shadow(lines, line + j, count, row, share, v * height + i, taps, weight)
             total = simd.fma(shadow, simd.load(x, source, count), total)
@@ -139,7 +139,7 @@ def _adjoint(start: int, stop: int, tables: tuple[Array, ...], y: Array, x: Arra
             for v in range(view_rows):
                 for i in range(top, min(top + block, stop)):
                     for j in range(0, width, LANES):
-                        count, total = width - j, simd.zeros(x)
+                        count, total = width - j, simd.full(x, 0)
                         for k in range(shots):
                             line = (k * view_cols + u) * used * width + j
                             weight = simd.item(weights, (k * view_rows + v) * view_cols + u)

@@ -12,7 +12,7 @@ from rayspace.core.simd import LANES
 from rayspace.core.threads import serial_blas, split
 
 _TILE = 8192  # elements of each image that stay in the cache between passes
-_RUN = 256  # elements that stay in the first-level cache while the outputs take turns
+_RUN = 128  # elements that stay in the first-level cache while the outputs take turns
 _PASS = 6  # images read side by side: more of them evict each other, as they often lie a power of two apart
 
 
@@ -53,13 +53,15 @@ def _multiply(start: int, stop: int, matrix: Array, source: Array, out: Array) -
 def _add(arrays: tuple[Array, ...], row: int, pair: bool, first: int, terms: int, span: Shape, stream: bool) -> None:
     """Add `terms` images, from `first` on, to the elements `span` of output `row` and, for a `pair`, of the next."""
     matrix, source, out = arrays
-    inputs = matrix.shape[1]
+    outputs, inputs = matrix.shape
     size = len(source) // inputs
     for j in range(span[0], span[1], LANES):
         count, target = span[1] - j, row * size + j
-        upper = simd.load(out, target, count) if first else simd.zeros(out)
-        lower = simd.load(out, target + size, count) if first and pair else simd.zeros(out)
+        upper = simd.load(out, target, count) if first else simd.full(out, 0)
+        lower = simd.load(out, target + size, count) if first and pair else simd.full(out, 0)
         for n in range(first, first + terms):
+            if outputs <= 2 or (n - first + row // 2) % 2 == 0:  # pairs of outputs share the asking
+                simd.prefetch(source, n * size + j + _RUN)
             values = simd.load(source, n * size + j, count)
             upper = simd.fma(simd.item(matrix, row * inputs + n), values, upper)
             if pair:
@@ -80,7 +82,7 @@ def _mix(start: int, stop: int, matrix: Array, source: Array, out: Array, stream
             terms = min(_PASS, inputs - first)
             for begin in range(tile, end, run):
                 span = (begin, min(begin + run, end))
-                paired = outputs // 2 * 2 if terms == _PASS else 0
+                paired = outputs // 2 * 2 if terms == _PASS and not stream else 0
                 for row in range(0, paired, 2):
                     _add(arrays, row, True, first, _PASS, span, stream)
                 for row in range(paired, outputs):

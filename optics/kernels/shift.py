@@ -1,6 +1,7 @@
 """Sums of views, each shifted by its own amount."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from rayspace.core.simd import LANES
 from rayspace.core.threads import split
 
 _RUN = 512  # elements of each line that stay in the first-level cache while the planes take turns
+_PASS, _BLOCK = 5, 16  # views that stream side by side, and for how many rows
 
 
 class ShiftedSum(Operator):
     """y[k, i, j] = Σ weights[k, v, u]·x[v, u](i + rows[k, v], j + cols[k, u]), with x zero outside.
 
-    `rows` and `cols` are the interpolation taps for output pixel 0. The output is (K, *size[, C]).
+    `rows` and `cols` are the interpolation taps for output pixel 0, an even number of them. The output is (K, *size[, C]).
     """
 
     def __init__(self, rows: Taps, cols: Taps, weights: Array, shape: Shape, size: tuple[int, int]) -> None:
@@ -27,10 +29,10 @@ class ShiftedSum(Operator):
 
     def _forward(self, x: Array, out: Array) -> None:
         tables = self._tables(x.dtype)
-        split(_forward, out.shape[1], *tables, frozen(x), out.reshape(-1), work_bytes=x.nbytes * len(out))
+        split(_forward, out.shape[1], tables, frozen(x), out.reshape(-1), work_bytes=x.nbytes * len(out))
 
     def _adjoint(self, y: Array, out: Array) -> None:
-        arguments = (*self._tables(y.dtype), frozen(y), out.reshape(-1), out.nbytes > simd.STREAM_BYTES)
+        arguments = (self._tables(y.dtype), frozen(y), out.reshape(-1), out.nbytes > simd.STREAM_BYTES)
         split(_adjoint, out.shape[2], *arguments, work_bytes=out.nbytes * len(y))
 
     def _window(self, rows: slice, cols: slice) -> Window:
@@ -44,19 +46,34 @@ class ShiftedSum(Operator):
         shape = resized(self.input_shape, 2, rows, cols)
         return Window(ShiftedSum(row_taps, col_taps, self.weights, shape, size), out_rows, out_cols)
 
-    def _tables(self, dtype: np.dtype) -> tuple[object, ...]:
+    def _tables(self, dtype: np.dtype) -> "_Tables":
         channels = math.prod(self.input_shape[4:])
         (height, width), (out_height, out_width) = self.input_shape[2:4], self.output_shape[1:3]
         # A shift past the whole row reads only zeros, so no line needs a wider margin than that.
         offset = self.cols.index.clip(-out_width, width) * channels
-        factor = self.weights[..., None] * self.cols.weight[:, None]
-        return (
-            (height, width * channels, out_height, out_width * channels),
+        return _Tables(
+            height,
+            width * channels,
+            out_height,
+            out_width * channels,
             np.array(self.rows.first, np.int64, order="C"),
             np.array(self.rows.weight, dtype, order="C"),
             np.array(offset, np.int64, order="C"),
-            np.array(factor, dtype, order="C"),
+            np.array(self.weights[..., None] * self.cols.weight[:, None], dtype, order="C"),
         )
+
+
+class _Tables(NamedTuple):
+    """Widths and offsets count elements, channels included."""
+
+    height: int
+    width: int
+    out_height: int
+    out_width: int
+    first: Array  # (K, V): the first input row of output row 0
+    share: Array  # (K, V, taps): the weights of that row and the next ones
+    offset: Array  # (K, U, taps)
+    factor: Array  # (K, V, U, taps)
 
 
 @helper
@@ -70,7 +87,7 @@ def _padding(low: int, high: int, read: int, held: int) -> tuple[int, int]:
 @helper
 def _gather(lines: Array, j: int, places: Array, place: int, factors: Array, factor: int, terms: int) -> simd.Vector:
     """Σ factors[factor + n]·lines[places[place + n] + j] over an even number of terms, in two independent sums."""
-    even, odd = simd.zeros(lines), simd.zeros(lines)
+    even, odd = simd.full(lines, 0), simd.full(lines, 0)
     for n in range(0, terms, 2):
         first, second = simd.item(places, place + n), simd.item(places, place + n + 1)
         even = simd.fma(simd.item(factors, factor + n), simd.load(lines, first + j, LANES), even)
@@ -78,74 +95,81 @@ def _gather(lines: Array, j: int, places: Array, place: int, factors: Array, fac
     return simd.fma(1.0, even, odd)
 
 
+@helper
+def _add_row(t: _Tables, x: Array, y: Array, scratch: tuple[Any, ...], band: Shape, place: Shape) -> None:
+    """Add row r of the views (v, u0) to (v, u1) to the rows `band` of every plane."""
+    lines, stride, margin, beyond, in_lines, in_x = scratch
+    r, v, u0, u1 = place
+    shots, view_rows, view_cols, taps = t.factor.shape
+    view, terms = t.height * t.width, (u1 - u0) * taps
+    source = v * view_cols * view + r * t.width
+    # Rows are copied between zeros. For few planes the copy would not pay, so from `inner` to `outer` there is none.
+    inner, outer = (margin, t.width - beyond) if shots <= 2 else (t.width, 0)
+    for j in range(0, t.width, LANES):
+        if j < inner + beyond or j > outer - margin - LANES:
+            for u in range(u0, u1):
+                values = simd.load(x, source + u * view + j, t.width - j)
+                simd.store(lines, u * stride + margin + j, LANES, values, False)
+    for begin in range(0, t.out_width, _RUN):
+        for k in range(shots):
+            top = r - t.first[k, v]
+            low, high = max(top - band[1] + 1, 0), min(top - band[0] + 1, t.share.shape[2])
+            places, factors = (k * view_cols + u0) * taps, ((k * view_rows + v) * view_cols + u0) * taps
+            for j in range(begin, min(begin + _RUN, t.out_width) if low < high else begin, LANES):
+                if inner <= j < outer:
+                    for u in range(u0, u1):
+                        simd.prefetch(x, source + u * view + j + 8 * LANES)
+                    total = _gather(x, source + j, in_x, places, t.factor, factors, terms)
+                else:
+                    total = _gather(lines, j, in_lines, places, t.factor, factors, terms)
+                for n in range(low, high):
+                    target, count = (k * t.out_height + top - n) * t.out_width + j, t.out_width - j
+                    simd.store(y, target, count, simd.fma(t.share[k, v, n], total, simd.load(y, target, count)), False)
+
+
 @kernel
-def _forward(
-    start: int, stop: int, sizes: Shape, first: Array, share: Array, offset: Array, factor: Array, x: Array, y: Array
-) -> None:
-    height, width, out_height, out_width = sizes
-    shots, view_rows, view_cols, taps = factor.shape
-    margin, stride = _padding(offset.min(), offset.max(), out_width, width)
-    lines = np.zeros(view_cols * stride, x.dtype)
-    places = (offset + margin + np.arange(view_cols).reshape(1, -1, 1) * stride).reshape(shots, -1)
-    terms = view_cols * taps
+def _forward(start: int, stop: int, t: _Tables, x: Array, y: Array) -> None:
+    shots, view_rows, view_cols, _ = t.factor.shape
+    margin, stride = _padding(t.offset.min(), t.offset.max(), t.out_width, t.width)
+    in_lines, in_x = t.offset.copy(), t.offset.copy()
+    for k, u, n in np.ndindex(t.offset.shape):
+        in_lines[k, u, n] += u * stride + margin
+        in_x[k, u, n] += u * t.height * t.width
+    scratch = (np.zeros(view_cols * stride, x.dtype), stride, margin, max(t.offset.max(), 0) + LANES, in_lines, in_x)
     for k in range(shots):
-        y[(k * out_height + start) * out_width : (k * out_height + stop) * out_width] = 0
-    # Each input row is copied between zeros once, and then goes through all planes while it is in the cache.
-    for r in range(max(start + first.min(), 0), min(stop + first.max() + share.shape[2], height)):
+        y[(k * t.out_height + start) * t.out_width : (k * t.out_height + stop) * t.out_width] = 0
+    group, block = (_PASS, _BLOCK) if shots <= 2 else (view_cols, 1)
+    low, high = max(start + t.first.min(), 0), min(stop + t.first.max() + t.share.shape[2], t.height)
+    for top in range(low // block * block, high, block):  # blocks, and so the order of sums, do not follow the threads
         for v in range(view_rows):
-            for u in range(view_cols):
-                source = ((v * view_cols + u) * height + r) * width
-                for j in range(0, width, LANES):
-                    simd.store(lines, u * stride + margin + j, LANES, simd.load(x, source + j, width - j), False)
-            ahead = (((v + 1) % view_rows) * view_cols * height + r + (v + 1) // view_rows) * width
-            for begin in range(0, out_width, _RUN):
-                end = min(begin + _RUN, out_width)
-                for k in range(shots):
-                    top = r - first[k, v]
-                    low, high = max(top - stop + 1, 0), min(top - start + 1, share.shape[2])
-                    for j in range(begin, end if low < high else begin, LANES):
-                        for u in range(k, view_cols, shots):
-                            simd.prefetch(x, ahead + u * height * width + j)
-                        total = _gather(lines, j, places, k * terms, factor, (k * view_rows + v) * terms, terms)
-                        for t in range(low, high):
-                            target, count = (k * out_height + top - t) * out_width + j, out_width - j
-                            simd.store(y, target, count, simd.fma(share[k, v, t], total, simd.load(y, target, count)), False)
+            for u in range(0, view_cols, group):
+                for r in range(max(top, low), min(top + block, high)):
+                    _add_row(t, x, y, scratch, (start, stop), (r, v, u, min(u + group, view_cols)))
 
 
 @kernel
-def _adjoint(
-    start: int,
-    stop: int,
-    sizes: Shape,
-    first: Array,
-    share: Array,
-    offset: Array,
-    factor: Array,
-    y: Array,
-    x: Array,
-    stream: bool,
-) -> None:
-    height, width, out_height, out_width = sizes
-    shots, view_rows, view_cols, taps = factor.shape
-    margin, stride = _padding(-offset.max(), -offset.min(), width, out_width)
-    lines = np.zeros(shots * stride, x.dtype)
-    places = (margin - offset + np.arange(shots).reshape(-1, 1, 1) * stride).transpose(1, 0, 2).copy().reshape(view_cols, -1)
-    factors = factor.transpose(1, 2, 0, 3).copy()
-    terms = shots * taps
+def _adjoint(start: int, stop: int, t: _Tables, y: Array, x: Array, stream: bool) -> None:
+    shots, view_rows, view_cols, taps = t.factor.shape
+    margin, stride = _padding(-t.offset.max(), -t.offset.min(), t.width, t.out_width)
+    lines, terms = np.zeros(shots * stride, x.dtype), shots * taps
+    places, factors = np.empty((view_cols, shots, taps), np.int64), np.empty((view_rows, view_cols, shots, taps), x.dtype)
+    for k, v, u, n in np.ndindex(t.factor.shape):
+        places[u, k, n], factors[v, u, k, n] = k * stride + margin - t.offset[k, u, n], t.factor[k, v, u, n]
+    run = max(4096 // (shots * LANES), 1) * LANES
     for r in range(start, stop):
         for v in range(view_rows):
             for k in range(shots):
-                top = r - first[k, v]
-                for j in range(0, out_width, LANES):
-                    total = simd.zeros(x)
-                    for t in range(max(top - out_height + 1, 0), min(top + 1, share.shape[2])):
-                        source = (k * out_height + top - t) * out_width + j
-                        total = simd.fma(share[k, v, t], simd.load(y, source, out_width - j), total)
+                top = r - t.first[k, v]
+                for j in range(0, t.out_width, LANES):
+                    total = simd.full(x, 0)
+                    for n in range(max(top - t.out_height + 1, 0), min(top + 1, t.share.shape[2])):
+                        source = (k * t.out_height + top - n) * t.out_width + j
+                        total = simd.fma(t.share[k, v, n], simd.load(y, source, t.out_width - j), total)
                     simd.store(lines, k * stride + margin + j, LANES, total, False)
-            run = max(4096 // (shots * LANES), 1) * LANES
-            for begin in range(0, width, run):
+            for begin in range(0, t.width, run):
                 for u in range(view_cols):
-                    for j in range(begin, min(begin + run, width), LANES):
+                    target = ((v * view_cols + u) * t.height + r) * t.width
+                    for j in range(begin, min(begin + run, t.width), LANES):
                         total = _gather(lines, j, places, u * terms, factors, (v * view_cols + u) * terms, terms)
-                        simd.store(x, ((v * view_cols + u) * height + r) * width + j, width - j, total, stream)
+                        simd.store(x, target + j, t.width - j, total, stream)
     simd.fence()

@@ -1,6 +1,6 @@
 """Grids that are centred on the axis, and the sparse tables that carry values from one grid to another."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,22 +62,25 @@ def cubic_taps(position: ArrayLike) -> Taps:
     return Taps(first.astype(np.int64) - 1, np.stack(weight, -1) / 2)
 
 
-def footprint_taps(position: ArrayLike, width: float, second_width: float = 0.0) -> Taps:
-    """The exact share that each cell has of a footprint at `position`, where cell i spans i ± 1/2.
+def share_below(distance: Any, width: Any, second_width: Any) -> Any:
+    """The share of a footprint that lies less than `distance` past its middle, for numbers or arrays.
 
-    The footprint is a box of `width`, swept along a box of `second_width`: a trapezoid. All are in cells.
+    The footprint is a box of `width` swept along a box of `second_width`: a trapezoid.
     """
-    wide, narrow = max(width, second_width, 1e-9), min(width, second_width)
+    wide = np.maximum(np.maximum(width, second_width), 1e-12)
+    narrow = np.maximum(np.minimum(width, second_width), 1e-15)
+    box = np.minimum(np.maximum(distance / wide + 0.5, 0.0), 1.0)
+    start = np.maximum(narrow / 2 - np.abs(distance + wide / 2), 0.0)
+    end = np.maximum(narrow / 2 - np.abs(distance - wide / 2), 0.0)
+    return box + (start * start - end * end) / (2 * narrow * wide)
+
+
+def footprint_taps(position: ArrayLike, width: float, second_width: float = 0.0) -> Taps:
+    """The exact share that each cell has of a footprint at `position`, where cell i spans i ± 1/2. All are in cells."""
     position = np.asarray(position, np.float64)
-    half = (wide + narrow) / 2
+    half = (width + second_width) / 2
     first = np.floor(position - half + 0.5 + 1e-9)
     count = max(int((np.ceil(position + half + 0.5 - 1e-9) - first).max()), 1)
-    border = (first - position)[..., None] + np.arange(count + 1) - 0.5
-
-    def ramp(distance: Array) -> Array:  # max(distance, 0), averaged over the narrow box
-        rounding = np.maximum(narrow / 2 - abs(distance), 0) ** 2 / (2 * narrow) if narrow else 0
-        return np.maximum(distance, 0) + rounding
-
-    share = (ramp(border + wide / 2) - ramp(border - wide / 2)) / wide
+    share = share_below((first - position)[..., None] + np.arange(count + 1) - 0.5, width, second_width)
     share[..., 0], share[..., -1] = 0, 1
     return Taps(first.astype(np.int64), np.diff(share))

@@ -12,6 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 32
+SHORT = 16  # the lanes of a short vector, for rows that are seldom longer
 
 # An output larger than this would not stay in the cache, so it is written past it.
 STREAM_BYTES = 24 << 20
@@ -20,17 +21,17 @@ _I8, _I32 = ir.IntType(8), ir.IntType(32)
 
 
 class Vector(types.Type):
-    """The numba type of `LANES` values of one dtype."""
+    """The numba type of a fixed number of values of one dtype."""
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Vector({dtype})")
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES))
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -39,32 +40,62 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(array.data, [context.cast(builder, arguments[1], signature.args[1], types.intp)])
 
 
-def _splat(builder: Any, value: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+def _splat(builder: Any, value: Any, lanes: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
     first = builder.insert_element(empty, value, _I32(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, LANES), None))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, lanes), None))
 
 
 def _call(builder: Any, name: str, vector: Any, result: Any, *arguments: Any) -> Any:
-    suffix = f"v{LANES}f{32 if vector.element == ir.FloatType() else 64}"
+    suffix = f"v{vector.count}f{32 if vector.element == ir.FloatType() else 64}"
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name.format(suffix)), arguments)
 
 
-def _is_whole(builder: Any, count: Any) -> Any:
-    return builder.icmp_signed(">=", count, count.type(LANES))
+def _is_whole(builder: Any, count: Any, lanes: int) -> Any:
+    return builder.icmp_signed(">=", count, count.type(lanes))
 
 
-def _mask(builder: Any, count: Any) -> Any:
-    lanes = ir.Constant(ir.VectorType(_I32, LANES), list(range(LANES)))
-    return builder.icmp_signed("<", lanes, _splat(builder, builder.trunc(count, _I32)))
+def _mask(builder: Any, count: Any, lanes: int) -> Any:
+    index = ir.Constant(ir.VectorType(_I32, lanes), list(range(lanes)))
+    return builder.icmp_signed("<", index, _splat(builder, builder.trunc(count, _I32), lanes))
 
 
-@intrinsic
-def zeros(_: Any, array: Any) -> Any:
-    """A vector of zeros with the dtype of `array`."""
-    vector = Vector(array.dtype)
-    return vector(array), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+def _sources(lanes: int) -> tuple[Any, Any]:
+    """The two ways to make a vector of `lanes`."""
+
+    @intrinsic
+    def full(_: Any, array: Any, value: Any) -> Any:
+        """A vector with the dtype of `array`, and `value` in every lane."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _splat(builder, context.cast(builder, arguments[1], signature.args[1], array.dtype), lanes)
+
+        return Vector(array.dtype, lanes)(array, value), generate
+
+    @intrinsic
+    def load(_: Any, array: Any, index: Any, count: Any) -> Any:
+        """`array[index : index + count]`, padded with zeros."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vector = context.get_value_type(signature.return_type)
+            pointer = builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer())
+            result = cgutils.alloca_once(builder, vector)
+            with builder.if_else(_is_whole(builder, arguments[2], lanes), likely=True) as (whole, part):
+                with whole:
+                    builder.store(builder.load(pointer, align=4), result)
+                with part:
+                    masked = (pointer, _I32(4), _mask(builder, arguments[2], lanes), ir.Constant(vector, None))
+                    builder.store(_call(builder, "llvm.masked.load.{}.p0", vector, vector, *masked), result)
+            return builder.load(result)
+
+        return Vector(array.dtype, lanes)(array, index, types.intp), generate
+
+    return full, load
+
+
+full, load = _sources(LANES)
+full_short, load_short = _sources(SHORT)
 
 
 @intrinsic
@@ -74,22 +105,13 @@ def item(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def load(_: Any, array: Any, index: Any, count: Any) -> Any:
-    """`array[index : index + count]`, padded with zeros."""
+def put(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """`array.flat[index] = value`, likewise."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = context.get_value_type(signature.return_type)
-        pointer = builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer())
-        result = cgutils.alloca_once(builder, vector)
-        with builder.if_else(_is_whole(builder, arguments[2]), likely=True) as (whole, part):
-            with whole:
-                builder.store(builder.load(pointer, align=4), result)
-            with part:
-                masked = (pointer, _I32(4), _mask(builder, arguments[2]), ir.Constant(vector, None))
-                builder.store(_call(builder, "llvm.masked.load.{}.p0", vector, vector, *masked), result)
-        return builder.load(result)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments))
 
-    return Vector(array.dtype)(array, index, types.intp), generate
+    return types.none(array, index, array.dtype), generate
 
 
 @intrinsic
@@ -100,7 +122,7 @@ def store(_: Any, array: Any, index: Any, count: Any, value: Any, stream: Any) -
         count, value, stream = arguments[2:]
         pointer = builder.bitcast(_address(context, builder, signature, arguments), value.type.as_pointer())
         aligned = cgutils.is_null(builder, builder.and_(builder.ptrtoint(pointer, _I32), _I32(15)))
-        with builder.if_else(_is_whole(builder, count), likely=True) as (whole, part):
+        with builder.if_else(_is_whole(builder, count, value.type.count), likely=True) as (whole, part):
             with whole, builder.if_else(builder.and_(stream, aligned)) as (past_cache, through_cache):
                 with past_cache:
                     hint = builder.module.add_metadata([_I32(1)])
@@ -108,7 +130,7 @@ def store(_: Any, array: Any, index: Any, count: Any, value: Any, stream: Any) -
                 with through_cache:
                     builder.store(value, pointer, align=4)
             with part:
-                masked = (value, pointer, _I32(4), _mask(builder, count))
+                masked = (value, pointer, _I32(4), _mask(builder, count, value.type.count))
                 _call(builder, "llvm.masked.store.{}.p0", value.type, ir.VoidType(), *masked)
 
     return types.none(array, index, types.intp, value, types.boolean), generate
@@ -145,7 +167,7 @@ def fma(_: Any, factor: Any, value: Any, total: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first, second, third = arguments
         if not isinstance(factor, Vector):
-            first = _splat(builder, context.cast(builder, first, factor, value.dtype))
+            first = _splat(builder, context.cast(builder, first, factor, value.dtype), value.lanes)
         return _call(builder, "llvm.fmuladd.{}", second.type, second.type, first, second, third)
 
     return value(factor, value, total), generate

@@ -1,0 +1,14 @@
+from . import patterns as patterns
+from .arrangement import Optics as Optics
+from .array import CameraArray as CameraArray
+from .array import Pose as Pose
+from .camera import Camera as Camera
+from .ideal import coded_aperture as coded_aperture
+from .ideal import midpath_mask as midpath_mask
+from .ideal import refocus as refocus
+from .ideal import view_subset as view_subset
+from .lens import Lens as Lens
+from .lens import Relay as Relay
+from .lenslets import Lenslets as Lenslets
+from .masks import Code as Code
+from .masks import Mask as Mask

@@ -1,0 +1,106 @@
+"""A stack of elements. Every named camera is one arrangement of them."""
+
+import functools
+import math
+from typing import Self
+
+import numpy as np
+import pydantic
+
+from rayspace.core.spec import Spec, SpecError
+from rayspace.optics.array import CameraArray, Station
+from rayspace.optics.lens import Lens, Relay
+from rayspace.optics.lenslets import Lenslets
+from rayspace.optics.masks import Code, Mask
+
+
+class Optics(Spec):
+    """All that stands before the sensor. Lenslets without a lens are integral pickup."""
+
+    lens: Lens | None = None
+    code: Code | None = None
+    mask: Mask | None = None
+    lenslets: Lenslets | None = None
+    array: CameraArray | None = None
+    relay: Relay | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _check_elements(self) -> Self:
+        if self.lens is None:
+            self._check_pickup()
+        if self.mask and self.lenslets:
+            raise SpecError("mask", "cannot be combined with [lenslets]; put the pattern in the aperture, as a [code]")
+        counts = {len(element.values) for element in (self.code, self.mask) if element} - {1}
+        if len(counts) > 1:
+            raise SpecError("mask", "and [code] differ in their number of shots; make them equal, or one of them 1")
+        for station in self.stations:
+            pupil = station.lens.exit_pupil_distance_mm
+            if self.mask and self.mask.distance_mm > pupil * (1 + 1e-9):
+                reason = f"{self.mask.distance_mm:g} mm lies in front of the aperture, which is {pupil:.6g} mm from the sensor"
+                raise SpecError("mask.distance_mm", reason)
+            if self.lenslets and self.lenslets.behind_image <= -pupil:
+                reason = f"{self.lenslets.behind_image:g} mm puts the lenslets in front of the main lens, at {-pupil:.6g} mm"
+                raise SpecError("lenslets.behind_image_mm", reason)
+        if self.lens and self.array and not self.array.moving:
+            self._check_room(self.array.stations(self.lens))
+        return self
+
+    def _check_pickup(self) -> None:
+        if self.lenslets is None:
+            raise SpecError("", "a camera needs a [lens], or [lenslets] for integral pickup")
+        for name in ("code", "array"):
+            if getattr(self, name):
+                raise SpecError(name, "needs a [lens]")
+        if self.lenslets.count is None:
+            raise SpecError("lenslets.count", "is missing; without a [lens], say how many rows and columns there are")
+        if self.lenslets.behind_image:
+            raise SpecError("lenslets.behind_image_mm", "needs a [lens] to form that image")
+
+    @staticmethod
+    def _check_room(stations: list[Station]) -> None:
+        places, pupils = np.array([s.position for s in stations]), np.array([s.lens.pupil_mm for s in stations])
+        order = np.inf if stations[0].lens.stop == "square" else 2
+        for index, place in enumerate(places[:-1]):
+            room = np.linalg.norm(places[index + 1 :] - place, order, axis=1) - (pupils[index + 1 :] + pupils[index]) / 2
+            if room.min() < -1e-9:
+                reason = f"the {pupils[index]:g} mm pupils of two cameras overlap; space them wider, or set moving = true"
+                raise SpecError("array", reason)
+
+    @functools.cached_property
+    def stations(self) -> list[Station]:
+        """Each camera at each of its focus distances, in the order of their shots. Integral pickup has none."""
+        if self.lens is None:
+            return []
+        cameras = self.array.stations(self.lens) if self.array else [Station(self.lens)]
+        if not self.lens.focus_stack_mm:
+            return cameras
+        return [
+            camera._replace(lens=camera.lens.replace(focus_distance_mm=distance))
+            for camera in cameras
+            for distance in self.lens.focus_stack_mm
+        ]
+
+    @property
+    def patterns(self) -> int:
+        """How many shots each station takes."""
+        return max([1, *(len(element.values) for element in (self.code, self.mask) if element)])
+
+    @property
+    def exposures(self) -> int:
+        """How many shots follow one another in time."""
+        together = self.lens and self.array and not self.array.moving
+        stations = len(self.lens.focus_stack_mm) if self.lens and together else len(self.stations)
+        return self.patterns * max(stations, 1)
+
+    @property
+    def micro_image_scale(self) -> float:
+        """The pitch of the micro-images over that of the lenslets: 1 + gap / (exit pupil to lenslets)."""
+        if self.lens is None or self.lenslets is None:
+            return 1.0
+        return 1 + self.lenslets.gap / (self.lens.exit_pupil_distance_mm + self.lenslets.behind_image)
+
+    @property
+    def pickup_focus_mm(self) -> float:
+        """The depth that lenslets without a main lens focus on. It is infinite if they form no real image."""
+        vergence = self.lenslets.vergences.mean() if self.lenslets else 0
+        return float(1 / vergence) if vergence > 1e-12 else math.inf

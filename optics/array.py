@@ -1,0 +1,91 @@
+"""Many cameras, or one that moves."""
+
+import itertools
+import math
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+import pydantic
+
+from rayspace.core.arrays import Array
+from rayspace.core.grid import centres
+from rayspace.core.rotation import rotation_matrix
+from rayspace.core.spec import Distance, Number, Positive, Size, Spec, SpecError
+from rayspace.optics.lens import Lens
+
+
+class Pose(Spec):
+    """One camera of an array, at (x, y) in the plane z = 0, turned about x, y and z. It may differ from the [lens]."""
+
+    position_mm: tuple[Number, Number]
+    rotation_deg: tuple[Number, Number, Number] = (0.0, 0.0, 0.0)
+    f_number: Positive | None = None
+    focus_distance_mm: Distance | None = None
+    distortion: tuple[Number, Number] | None = None
+    gain: Positive = 1.0
+
+
+class Station(NamedTuple):
+    """A lens at the place, (row, column), from which it takes its shots."""
+
+    lens: Lens
+    position: Array = np.zeros(2)
+    rotation: Array = np.eye(3)
+    gain: float = 1.0
+
+    @property
+    def is_straight(self) -> bool:
+        """Whether it looks down the z axis from the origin, without distortion."""
+        return not (self.position.any() or any(self.lens.distortion)) and np.array_equal(self.rotation, np.eye(3))
+
+    def slopes(self, image_mm: Array, aperture_mm: Array) -> Array:
+        """The slopes in the scene of the rays from points of the upright image through points of the pupil.
+
+        All three are (..., 2), as (row, column).
+        """
+        ideal = self.lens.undistort(image_mm / self.lens.image_distance_mm) - aperture_mm / self.lens.focus_distance_mm
+        return _turned(ideal, self.rotation)
+
+    def image_mm(self, slopes: Array) -> Array:
+        """Where the chief rays of these slopes meet the upright image."""
+        return self.lens.distort(_turned(slopes, self.rotation.T)) * self.lens.image_distance_mm
+
+
+def _turned(slopes: Array, rotation: Array) -> Array:
+    directions = slopes[..., ::-1] @ rotation[:, :2].T + rotation[:, 2]
+    return directions[..., 1::-1] / np.maximum(directions[..., 2:], 1e-3)  # a ray that runs backward goes far astray
+
+
+class CameraArray(Spec):
+    """A `grid` of cameras at `spacing_mm`, or the listed ones.
+
+    They are parallel, or toed in on the axis at `converge_mm`. A `moving` camera visits the places one after another,
+    and so shares its exposure time among them.
+    """
+
+    grid: Size | None = None
+    spacing_mm: Annotated[tuple[Positive, Positive], pydantic.BeforeValidator(lambda n: (n, n) if np.isscalar(n) else n)] | None = None
+    camera: tuple[Pose, ...] = ()
+    converge_mm: Distance = math.inf
+    moving: bool = False
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.camera) == bool(self.grid) or bool(self.grid) != bool(self.spacing_mm):
+            raise SpecError("", "give either grid and spacing_mm, or a list of [[array.camera]]")
+        return self
+
+    def stations(self, lens: Lens) -> list[Station]:
+        """The cameras, a grid row by row."""
+        poses = self.camera
+        if self.grid and self.spacing_mm:
+            places = itertools.product(*map(centres, self.grid, self.spacing_mm))
+            poses = tuple(Pose(position_mm=(x, y)) for y, x in places)
+        stations = []
+        for pose in poses:
+            own = {name: getattr(pose, name) for name in ("f_number", "focus_distance_mm", "distortion")}
+            x, y = np.divide(pose.position_mm, self.converge_mm)
+            toe_in = rotation_matrix(np.degrees([math.atan2(y, math.hypot(x, 1)), -math.atan(x), 0]).tolist())
+            changed = lens.replace(**{name: value for name, value in own.items() if value is not None})
+            stations.append(Station(changed, np.array(pose.position_mm[::-1]), toe_in @ rotation_matrix(pose.rotation_deg), pose.gain))
+        return stations

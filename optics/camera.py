@@ -1,0 +1,177 @@
+"""Optics with a ray space placed before them, and the operator between the two."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rayspace.core.arrays import Array, Shape, require_memory
+from rayspace.core.errors import RayspaceError
+from rayspace.core.grid import PixelGrid, centres, footprint_taps
+from rayspace.core.operator import Operator
+from rayspace.core.pointwise import Gain
+from rayspace.core.stacking import stack
+from rayspace.optics.arrangement import Optics
+from rayspace.optics.array import Station
+from rayspace.optics.kernels.mask import MaskedSum, Shadow
+from rayspace.optics.kernels.mix import ViewMix
+from rayspace.optics.lens import Lens
+from rayspace.optics.lenslet_tables import SensorWindow, through_lenslets
+from rayspace.optics.masks import Mask
+from rayspace.optics.placement import Placement, sample_pitch_mm, sensor_scale
+from rayspace.optics.pupil import Cells, open_areas
+from rayspace.optics.resampling import Picture, resample
+from rayspace.scenes.geometry import Geometry
+
+
+@dataclasses.dataclass(frozen=True)
+class Camera:
+    """`optics` before a grid of `pixels`, as the optics see it through any relay, with a ray space in place."""
+
+    optics: Optics
+    pixels: PixelGrid
+    placement: Placement
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.placement.geometry
+
+    @property
+    def shots_shape(self) -> Shape:
+        """(K, h, w[, C]), before any colour filter."""
+        shots = max(len(self.optics.stations), 1) * self.optics.patterns
+        return (shots, *self.placement.size, *self.geometry.shape[4:])
+
+    @property
+    def windows(self) -> list[SensorWindow]:
+        """The simulated pixels of each station."""
+        (height, width), pitch = self.placement.size, self.pixels.pitch_mm
+        return [SensorWindow((height, width), pitch, np.multiply(centre, pitch)) for centre in self.placement.centres_px]
+
+    @property
+    def resamples(self) -> bool:
+        """Whether the pixels of the ray space are not simply the sensor's."""
+        pairs = zip(self.optics.stations, self.windows, strict=False)
+        return bool(self.optics.lenslets) or not all(self._is_aligned(*pair) for pair in pairs)
+
+    def with_geometry(self, geometry: Geometry) -> "Camera":
+        """The same hardware and pixels, before another sampling of the rays."""
+        cell = np.multiply(self.placement.cell_mm, geometry.scale[0] / self.geometry.scale[0]).tolist()
+        return dataclasses.replace(self, placement=dataclasses.replace(self.placement, geometry=geometry, cell_mm=cell))
+
+    def coverage(self) -> Array:
+        """How much of each view's cell, (V, U), the stops leave open; or of a pupil, where that is the smaller."""
+        rows, cols = self.placement.cells()
+        shares = [
+            open_areas(lens, None, rows.seen_from(y), cols.seen_from(x))[0] / min(rows.width * cols.width, lens.pupil_area_mm2)
+            for lens, (y, x), *_ in self.optics.stations
+        ]
+        return np.max(shares, 0).clip(0, 1) if shares else np.ones(self.geometry.views)
+
+    def operator(self, cells: Sequence[Cells] | None = None) -> Operator:
+        """From radiance to the irradiance of each pixel, in steradians, for the views' whole cells or the given ones."""
+        optics, cells = self.optics, cells or self.placement.cells()
+        require_memory(self.shots_shape, np.float32, "the shot")
+        if optics.lenslets and optics.lens is None:
+            clear = np.ones((1, *self.geometry.views))
+            return through_lenslets(None, optics.lenslets, lambda _: clear, self.geometry, cells, self.windows[0], (1, 1))
+        if self.resamples and not (optics.mask or optics.lenslets):
+            operator = self._warped_sums(cells)
+        else:
+            parts = [self._station(station, window, cells) for station, window in zip(optics.stations, self.windows, strict=True)]
+            operator = parts[0] if len(parts) == 1 else stack(parts)
+        return operator if optics.lenslets else Gain(self._fall_off(), self.shots_shape) @ operator
+
+    def _fall_off(self) -> Array:
+        """cos⁴ of the chief ray's angle at each pixel."""
+        images = []
+        for station, (size, pitch, centre) in zip(self.optics.stations, self.windows, strict=True):
+            y, x = ((centres(n, pitch) + middle) / station.lens.exit_pupil_distance_mm for n, middle in zip(size, centre, strict=True))
+            images.append(np.square(1 / ((1 + y * y).astype(np.float32)[:, None] + (x * x).astype(np.float32))))
+        factor = np.array(images) if len(images) == 1 else np.repeat(images, self.optics.patterns, 0)
+        return factor[..., None] if len(self.shots_shape) == 4 else factor
+
+    def _areas(self, station: Station, cells: Sequence[Cells]) -> Array:
+        rows, cols = (along.seen_from(position) for along, position in zip(cells, station.position, strict=True))
+        areas = station.gain * open_areas(station.lens, self.optics.code, rows, cols)
+        return np.broadcast_to(areas, (self.optics.patterns, *areas.shape[1:]))
+
+    def _is_aligned(self, station: Station, window: SensorWindow) -> bool:
+        """Whether each pixel of each view is a pixel of the window."""
+        geometry, lens = self.geometry, station.lens
+        return (
+            station.is_straight
+            and geometry.size == window.size
+            and geometry.focus_distance_mm == geometry.sharp_mm == lens.focus_distance_mm
+            and math.isclose(geometry.scale[1], lens.image_distance_mm / window.pitch_mm)
+            and np.allclose(geometry.centre_px, window.centre_mm / window.pitch_mm)
+        )
+
+    def _warped_sums(self, cells: Sequence[Cells]) -> Operator:
+        """Plain and coded cameras, which add each view straight to their shots."""
+        pictures = []
+        for index, (station, window) in enumerate(zip(self.optics.stations, self.windows, strict=True)):
+            weights = self._areas(station, cells) / station.lens.image_distance_mm**2
+            shot, rows, cols = lit = np.nonzero(weights)
+            pictures.append(Picture(station, window.centre_mm, rows, cols, index * len(weights) + shot, weights[lit]))
+        return resample(pictures, self.geometry, cells, self.pixels.pitch_mm, self.shots_shape[:1], self.shots_shape[1:3])
+
+    def _station(self, station: Station, window: SensorWindow, cells: Sequence[Cells]) -> Operator:
+        """One station's shots. If its elements cannot read the ray space as it is, a warp first brings it to them."""
+        optics, lens, geometry = self.optics, station.lens, self.geometry
+        areas, warp = self._areas(station, cells), None
+        if not (station.is_straight if optics.lenslets else self._is_aligned(station, window)):
+            warp, geometry, cells, areas = self._own_rays(station, window, cells, areas)
+        if optics.lenslets:
+
+            def pupil(grid: Sequence[Cells]) -> Array:
+                return station.gain * open_areas(lens, optics.code, *grid) / (grid[0].width * grid[1].width)
+
+            rows, cols = self.placement.parity
+            operator = through_lenslets(lens, optics.lenslets, pupil, geometry, cells, window, (rows, cols))
+        elif optics.mask:
+            operator = _through_mask(lens, optics.mask, areas / lens.image_distance_mm**2, geometry.shape, cells, window)
+        else:
+            operator = ViewMix(areas / lens.image_distance_mm**2, geometry.shape)
+        return operator @ warp if warp else operator
+
+    def _own_rays(
+        self, station: Station, window: SensorWindow, cells: Sequence[Cells], areas: Array
+    ) -> tuple[Operator, Geometry, list[Cells], Array]:
+        """The warp to the views that a station's pupil covers, as it sees them; and their geometry, cells and areas."""
+        lens, scale = station.lens, sensor_scale(self.optics)
+        pitch, size = window.pitch_mm, window.size
+        if self.optics.lenslets:
+            pitch = min(sample_pitch_mm(self.optics, self.pixels), lens.image_distance_mm / self.geometry.scale[1])
+            height, width = (math.ceil(length * window.pitch_mm / scale / pitch) + 2 for length in size)
+            size = (height, width)
+        lit = [np.flatnonzero(areas.any((0, other))) for other in (2, 1)]
+        index = [np.arange(found.min(), found.max() + 1) if found.size else np.zeros(1, int) for found in lit]
+        shape = (*map(len, index), *size, *self.geometry.shape[4:])
+        require_memory(shape, np.float32, "the resampled ray space")
+        rows, cols = (grid.ravel() for grid in np.meshgrid(*index, indexing="ij"))
+        picture = Picture(station, window.centre_mm / scale, rows, cols, np.arange(len(rows)), np.ones(len(rows)))
+        centre = window.centre_mm / scale / pitch
+        geometry = Geometry(shape, self.geometry.scale[0], lens.image_distance_mm / pitch, lens.focus_distance_mm, tuple(centre))
+        own = [
+            Cells(along.view[chosen], along.middle[chosen], along.width).seen_from(position)
+            for along, chosen, position in zip(cells, index, station.position, strict=True)
+        ]
+        return resample([picture], self.geometry, cells, pitch, shape[:2], size), geometry, own, areas[:, index[0]][:, :, index[1]]
+
+
+def _through_mask(lens: Lens, mask: Mask, weights: Array, shape: Shape, cells: Sequence[Cells], window: SensorWindow) -> Operator:
+    """The ray from the pixel at x through the pupil at a crosses the mask at x·(1 − m/e) − a·m/s', e being the exit pupil."""
+    values, pitch = mask.values, mask.pitch_um / 1000
+    if values.shape[3:] not in ((), shape[4:]):
+        raise RayspaceError(f"the mask has {values.shape[3]} colours and the scene {math.prod(shape[4:])}; they must agree")
+    per_pixel = max(1 - mask.distance_mm / lens.exit_pupil_distance_mm, 0) / pitch
+    per_aperture = mask.distance_mm / lens.image_distance_mm / pitch
+    shadows = []
+    for axis, along in enumerate(cells):
+        count, pixels = values.shape[1 + axis], centres(window.size[axis], window.pitch_mm) + window.centre_mm[axis]
+        middle = per_pixel * pixels - per_aperture * along.middle[:, None] - mask.offset_um[axis] / mask.pitch_um
+        taps = footprint_taps(middle + (count - 1) / 2, per_pixel * window.pitch_mm, per_aperture * along.width)
+        shadows.append(Shadow(*taps.on(count, periodic=mask.tile)))
+    return MaskedSum(np.broadcast_to(values, (len(weights), *values.shape[1:])), *shadows, weights, shape)  # type: ignore[call-arg]

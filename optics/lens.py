@@ -1,0 +1,85 @@
+"""The ideal main lens, and a relay before the sensor."""
+
+import math
+from typing import Literal, Self
+
+import numpy as np
+import pydantic
+
+from rayspace.core.arrays import Array
+from rayspace.core.errors import RayspaceError
+from rayspace.core.spec import Distance, Number, Positive, Spec, SpecError
+
+
+class Lens(Spec):
+    """An ideal lens. Distances in the scene are measured from its entrance pupil.
+
+    A square stop has the side of the round one's diameter. `distortion` is OpenCV's radial (k1, k2).
+    With `focus_stack_mm` it takes one shot at each of those distances, by moving the sensor.
+    """
+
+    focal_length_mm: Positive
+    f_number: Positive
+    focus_distance_mm: Distance
+    stop: Literal["round", "square"] = "round"
+    pupil_magnification: Positive = 1.0
+    distortion: tuple[Number, Number] = (0.0, 0.0)
+    focus_stack_mm: tuple[Distance, ...] = ()
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        nearest = self.focal_length_mm / self.pupil_magnification
+        for key, distances in (("focus_distance_mm", [self.focus_distance_mm]), ("focus_stack_mm", self.focus_stack_mm)):
+            if min(distances, default=math.inf) <= nearest:
+                raise SpecError(key, f"{min(distances):g} mm forms no image; focus beyond the focal point, at {nearest:g} mm")
+        return self
+
+    @property
+    def pupil_mm(self) -> float:
+        """D = f/N, the width of the entrance pupil."""
+        return self.focal_length_mm / self.f_number
+
+    @property
+    def pupil_area_mm2(self) -> float:
+        return self.pupil_mm**2 * (math.pi / 4 if self.stop == "round" else 1)
+
+    @property
+    def image_distance_mm(self) -> float:
+        """s', the image's height over the slope of the chief ray: 1/(1/f − 1/s) if the pupils are equal."""
+        return 1 / (1 / self.focal_length_mm - 1 / (self.pupil_magnification * self.focus_distance_mm))
+
+    @property
+    def exit_pupil_distance_mm(self) -> float:
+        """From the exit pupil to the image."""
+        return self.pupil_magnification * self.image_distance_mm
+
+    def blur_mm(self, depth_mm: float) -> float:
+        """The width on the sensor of a point at this depth: D·s'·|1/Z − 1/s|."""
+        return self.pupil_mm * self.image_distance_mm * abs(1 / depth_mm - 1 / self.focus_distance_mm)
+
+    def distort(self, slopes: Array) -> Array:
+        """Where the chief rays of these slopes, (..., 2), land, in units of the image distance."""
+        squared = (slopes**2).sum(-1, keepdims=True)
+        return slopes * (1 + squared * (self.distortion[0] + squared * self.distortion[1]))
+
+    def undistort(self, places: Array) -> Array:
+        """The inverse of `distort`, by Newton's method."""
+        if not any(self.distortion):
+            return places
+        (k1, k2), squared = self.distortion, (places**2).sum(-1, keepdims=True)
+        scale = np.ones_like(squared)
+        for _ in range(30):
+            r2 = squared * scale**2
+            error, slope = scale * (1 + r2 * (k1 + r2 * k2)) - 1, 1 + r2 * (3 * k1 + 5 * k2 * r2)
+            if (slope <= 0).any():
+                break
+            if abs(error).max(initial=0) < 1e-12:
+                return places * scale
+            scale -= error / slope
+        raise RayspaceError(f"the distortion {self.distortion} folds the image over inside the sensor; make it weaker")
+
+
+class Relay(Spec):
+    """A perfect lens that copies the sensor's plane onto the sensor, at `magnification`."""
+
+    magnification: Positive

@@ -1,0 +1,155 @@
+"""The tables of the gathers through lenslets.
+
+Behind a lenslet at c, the ray from the sensor point y through the lenslet's point c + ξ is linear in all three. With
+q = y − (middle of the micro-image), κ = 1/f − 1/gap, the exit pupil a distance E before the lenslets and the image A:
+
+    slope before the lenslet   t = c/E + q/gap + κ·ξ
+    place in the exit pupil      = E·t − c − ξ
+    place in the image           = c + ξ − A·t
+
+All are upright, like the shot. Without a main lens E is infinite, t is the slope in the scene, and the ray leaves
+from −(c + ξ).
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rayspace.core.arrays import Array
+from rayspace.core.grid import share_below
+from rayspace.core.operator import Operator
+from rayspace.core.stacking import stack
+from rayspace.optics.kernels.gather import LENSLET, LensletGather, Rays
+from rayspace.optics.kernels.microimages import Footprints, MicroImages, Spread
+from rayspace.optics.lens import Lens
+from rayspace.optics.lenslets import Lenslets
+from rayspace.optics.pupil import Cells
+from rayspace.scenes.geometry import Geometry
+
+_PHASES = 256  # a micro-image is placed to 1/256 of a pixel
+_TRIM_PHASES = 32
+_PUPIL_SAMPLES = 128
+
+#: The mean transmission of the stop and the code in each of the given cells, (K, V, U).
+Pupil = Callable[[Sequence[Cells]], Array]
+
+
+class SensorWindow(NamedTuple):
+    """The simulated pixels: their rows and columns, their pitch, and where their middle lies."""
+
+    size: tuple[int, int]
+    pitch_mm: float
+    centre_mm: Array
+
+
+class _Paraxial(NamedTuple):
+    """Coefficients of c, of q in pixels and of ξ for each kind of lens."""
+
+    aperture: tuple[float, float, Array]  # in millimetres of the entrance pupil
+    place: tuple[float, float, Array]  # in pixels of the ray space
+    pupil_distance: float  # E
+    radius_px: float  # of a micro-image
+
+
+def through_lenslets(
+    lens: Lens | None,
+    lenslets: Lenslets,
+    pupil: Pupil,
+    geometry: Geometry,
+    cells: Sequence[Cells],
+    window: SensorWindow,
+    parity: tuple[int, int],
+) -> Operator:
+    """The shots of a lenslet camera, or without `lens` of integral pickup."""
+    ray = _paraxial(lens, lenslets, geometry, window.pitch_mm)
+    scale, size = 1 + lenslets.gap / ray.pupil_distance, np.array(window.size)
+    half = (size / 2 + ray.radius_px) * window.pitch_mm
+    middles, kinds = lenslets.lattice((window.centre_mm - half) / scale, (window.centre_mm + half) / scale, parity)
+    table = np.empty(len(middles), LENSLET)
+    table["centre"] = (middles * scale - window.centre_mm) / window.pitch_mm + (size - 1) / 2
+    table["aperture"] = ray.aperture[0] * middles
+    table["place"] = ray.place[0] * middles - geometry.centre_px + (np.array(geometry.size) - 1) / 2
+    table["per_lens"] = np.stack([ray.aperture[2], ray.place[2]], 1)[kinds]
+    table["gain"] = 1 / (lenslets.gap * (1 + (middles**2).sum(1) / ray.pupil_distance**2)) ** 2
+
+    _, focal_length, focus = geometry.scale
+    shear = focal_length * (1 / focus - 1 / geometry.sharp_mm)
+    width = 2 * lenslets.radius_mm
+    turns_little = abs(ray.aperture[2]).max() * width < abs(ray.aperture[1]) / 2
+    # Where place hangs on the lenslet alone and direction on the pixel alone, the gather splits in two and is faster.
+    if lens and turns_little and np.ptp(ray.place[2]) == 0 and abs(ray.place[1]) * ray.radius_px < 1e-3 > abs(shear):
+        footprints = _footprints(table, ray, lenslets)
+        spreads = _spreads(ray, lenslets, pupil, cells)
+        shots: list[Operator] = [MicroImages(footprints, spread, geometry.shape, window.size) for spread in spreads]
+    else:
+        pupils = pupil(cells)
+        blur = max(abs(ray.place[2]).max(), abs(ray.aperture[2]).max() / min(along.width for along in cells)) * width
+        rows, cols = (np.stack([along.low, along.high, shear * along.view], 1) for along in cells)
+        distance = np.full((len(lenslets.normals), 1), lenslets.lit_cells * lenslets.pitch_mm / 2 / window.pitch_mm)
+        rays = Rays(
+            per_pixel=(float(ray.aperture[1]), float(ray.place[1])),
+            strips=lenslets.strips(min(math.ceil(1.5 * blur - 0.5), 8) or 1),
+            cells=(rows, cols),
+            pupil=pupils[0],
+            radius=ray.radius_px,
+            walls=np.empty((0, 3)) if lens or lenslets.is_upright else np.hstack([lenslets.normals, distance]),
+            slope=0.0 if lens else window.pitch_mm / lenslets.gap,
+        )
+        shots = [LensletGather(table, rays._replace(pupil=np.array(each, order="C")), geometry.shape, window.size) for each in pupils]
+    return shots[0] if len(shots) == 1 else stack(shots)
+
+
+def _paraxial(lens: Lens | None, lenslets: Lenslets, geometry: Geometry, pitch_mm: float) -> _Paraxial:
+    kinds = len(lenslets.powers)
+    c, q, xi = np.eye(3)[:, :, None] * np.ones(kinds)
+    distance = lens.exit_pupil_distance_mm + lenslets.behind_image if lens else math.inf
+    slope = c / distance + q * pitch_mm / lenslets.gap + xi * lenslets.vergences
+    if lens:
+        aperture = (distance * slope - c - xi) / lens.pupil_magnification
+        slope = (c + xi - lenslets.behind_image * slope) / lens.image_distance_mm - aperture / lens.focus_distance_mm
+        radius = (lens.pupil_mm / 2 + abs(aperture[2]).max() * lenslets.radius_mm) / abs(aperture[1, 0])
+    else:
+        aperture = -c - xi
+        radius = lenslets.lit_width_mm / 2 / pitch_mm
+    place = geometry.scale[1] * (slope + aperture / geometry.sharp_mm)
+    first, second = ((float(row[0, 0]), float(row[1, 0]), row[2]) for row in (aperture, place))
+    return _Paraxial(first, second, distance, float(radius) + 0.5)
+
+
+def _footprints(table: Array, ray: _Paraxial, lenslets: Lenslets) -> Footprints:
+    """The pixels of the ray space that each lenslet covers, and where its micro-image lies."""
+    scale, strips = abs(float(ray.place[2][0])), lenslets.strips(8)
+    half = scale * (abs(strips[:, :2]) + strips[:, 2:4] / 2).max()
+    scene = np.floor(table["place"] - half + 0.5 + 1e-9)
+    taps = int((np.ceil(table["place"] + half + 0.5 - 1e-9) - scene).max(initial=1))
+    borders = ((scene - table["place"])[..., None] + np.arange(taps + 1) - 0.5).T
+    down, across = (
+        np.stack([np.diff(((borders[:, axis] / scale - strip[axis]) / strip[2 + axis]).clip(-0.5, 0.5), axis=0).T for strip in strips], 1)
+        for axis in (0, 1)
+    )
+    stencil = (down * strips[:, 4:]).transpose(0, 2, 1) @ across * table["gain"][:, None, None]
+
+    sensor, phase = np.divmod(np.round(table["centre"] * _PHASES).astype(np.int64), _PHASES)
+    return Footprints(scene.astype(np.int64), stencil, sensor + 1 - math.ceil(ray.radius_px), phase)
+
+
+def _spreads(ray: _Paraxial, lenslets: Lenslets, pupil: Pupil, cells: Sequence[Cells]) -> list[Spread]:
+    """For each shot, how the views spread over the pixels of a micro-image."""
+    pixels = np.arange(1 - math.ceil(ray.radius_px), math.ceil(ray.radius_px) + 1)
+    widths = (abs(ray.aperture[1]), abs(ray.aperture[2][0]) * math.sqrt(lenslets.area_mm2))
+
+    def shares(along: Cells, phases: Array) -> Array:
+        aperture = ray.aperture[1] * (pixels - phases[:, None, None])
+        return share_below(along.high[:, None] - aperture, *widths) - share_below(along.low[:, None] - aperture, *widths)
+
+    def white(grid: Sequence[Cells]) -> Array:
+        phases = np.arange(_TRIM_PHASES + 1) / _TRIM_PHASES
+        return np.einsum("avi,kvu,buj->kabij", shares(grid[0], phases), pupil(grid), shares(grid[1], phases), optimize=True)
+
+    # A cell spreads its light evenly, though the stop's rim may cross it. The trim gives each pixel its true share.
+    even, true = white(cells), white([along.cut(-(-_PUPIL_SAMPLES // len(along.middle))) for along in cells])
+    trims = np.divide(true, even, out=np.zeros(even.shape), where=even > 1e-12)
+    rows, cols = (shares(along, np.arange(_PHASES) / _PHASES) for along in cells)
+    return [Spread(rows, cols, weights, trim) for weights, trim in zip(pupil(cells), trims, strict=True)]

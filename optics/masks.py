@@ -1,0 +1,80 @@
+"""Patterns in the light's path: a code in the aperture, and a mask before the sensor."""
+
+import functools
+import os
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pydantic
+
+from rayspace.core.arrays import Array
+from rayspace.core.errors import RayspaceError, unknown
+from rayspace.core.spec import Count, NonNegative, Number, Positive, Seed, Size, Spec, SpecError, beside_file
+from rayspace.optics import patterns
+from rayspace.optics.pattern_files import FILE_SUFFIXES, as_pattern, read_pattern
+
+
+def _pattern(value: Any) -> str | Array:
+    """A generator's name, or the values themselves: files are read at once, so that a rig holds them by value."""
+    if isinstance(value, str) and value in patterns.GENERATORS:
+        return value
+    names = [value] if isinstance(value, str | os.PathLike) else value
+    if isinstance(names, list) and names and all(isinstance(name, str | os.PathLike) for name in names):
+        for name in names:
+            if beside_file(name).suffix.lower() not in FILE_SUFFIXES:
+                raise unknown("pattern", name, [*patterns.GENERATORS, "a picture, .npy or .csv file"])
+        parts = [read_pattern(beside_file(name)) for name in names]
+        if len({part.shape[1:] for part in parts}) > 1:
+            raise RayspaceError(f"the files differ in their cells: {', '.join(str(part.shape[1:]) for part in parts)}")
+        value = np.concatenate(parts)
+    values = as_pattern(value)
+    values.flags.writeable = False
+    return values
+
+
+class Patterned(Spec):
+    """One pattern for each shot. `cells`, `shots` and `seed` shape a named pattern; a file or an array has its own."""
+
+    pattern: Annotated[Any, pydantic.PlainValidator(_pattern)]
+    cells: Size = (5, 5)
+    shots: Count = 1
+    seed: Seed = 0
+
+    @pydantic.model_validator(mode="after")
+    def _check_pattern(self) -> Self:
+        try:
+            blind = not self.values.any()
+        except RayspaceError as error:
+            raise SpecError("pattern", str(error)) from None
+        if blind:
+            raise SpecError("pattern", "is opaque everywhere; 1 is clear and 0 is opaque")
+        return self
+
+    @functools.cached_property
+    def values(self) -> Array:
+        """The transmissions, (K, rows, columns[, C])."""
+        if isinstance(self.pattern, str):
+            return patterns.make(self.pattern, self.cells, self.shots, self.seed)
+        return np.asarray(self.pattern)
+
+
+class Code(Patterned):
+    """A pattern that fills the square around the aperture, indexed like the grid of views."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_grey(self) -> Self:
+        if self.values.ndim == 4:
+            raise SpecError("pattern", "is in colour, which only a [mask] may be; put one at the aperture's distance")
+        return self
+
+
+class Mask(Patterned):
+    """A pattern at `distance_mm` before the sensor, indexed like the shot, and centred `offset_um` off the axis.
+
+    It repeats without end, or with `tile = false` is opaque around its cells.
+    """
+
+    distance_mm: NonNegative
+    pitch_um: Positive
+    offset_um: tuple[Number, Number] = (0.0, 0.0)
+    tile: bool = True

@@ -1,0 +1,17 @@
+from .files import load as load
+from .files import save as save
+from .geometry import Geometry as Geometry
+from .models import Die as Die
+from .models import House as House
+from .models import Photograph as Photograph
+from .parallax import rough_disparity as rough_disparity
+from .parallax import warp_views as warp_views
+from .random import procedural as procedural
+from .random import random_ray_space as random_ray_space
+from .ray_space import RaySpace as RaySpace
+from .scene import Scene as Scene
+from .shapes import Box as Box
+from .shapes import Chart as Chart
+from .shapes import Plane as Plane
+from .shapes import Point as Point
+from .shapes import Sphere as Sphere

@@ -1,0 +1,141 @@
+"""A 3D scene in millimetres, which answers rays and renders to a ray space."""
+
+import functools
+import math
+from typing import Self
+
+import numpy as np
+import pydantic
+from numpy.typing import ArrayLike
+
+from rayspace.core.arrays import Array, finite_floats, require_memory
+from rayspace.core.errors import RayspaceError
+from rayspace.core.grid import centres, footprint_taps
+from rayspace.core.spec import Spec, SpecError
+from rayspace.core.threads import split
+from rayspace.scenes import raycast
+from rayspace.scenes.facets import Facet, Tables, tabulate
+from rayspace.scenes.geometry import Geometry
+from rayspace.scenes.models import Die, House, Photograph
+from rayspace.scenes.ray_space import RaySpace
+from rayspace.scenes.shapes import Box, Chart, Plane, Point, Sphere
+
+_RAY_BYTES = 400  # a ray takes as long as streaming this much
+
+
+class Scene(Spec):
+    """Shapes in front of a black sky. In TOML, each is a table such as `[[sphere]]`."""
+
+    plane: tuple[Plane, ...] = ()
+    chart: tuple[Chart, ...] = ()
+    sphere: tuple[Sphere, ...] = ()
+    point: tuple[Point, ...] = ()
+    box: tuple[Box, ...] = ()
+    die: tuple[Die, ...] = ()
+    house: tuple[House, ...] = ()
+    photograph: tuple[Photograph, ...] = ()
+
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: object) -> object:
+        return [value] if isinstance(value, dict | Spec) else value
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        if not any(shapes for _, shapes in self):
+            raise SpecError("", f"a scene needs a shape: {', '.join(type(self).model_fields)}")
+        return self
+
+    @classmethod
+    def of(cls, *shapes: Spec) -> "Scene":
+        """A scene of these shapes."""
+        names = [type(shape).__name__.lower() for shape in shapes]
+        return cls(**{kind: [s for s, name in zip(shapes, names, strict=True) if name == kind] for kind in names})
+
+    @functools.cached_property
+    def _facets(self) -> list[Facet]:
+        return [facet for _, shapes in self for shape in shapes for facet in shape.facets()]
+
+    @functools.cached_property
+    def _tables(self) -> Tables:
+        return tabulate(self._facets)
+
+    def radiance(self, origins: ArrayLike, directions: ArrayLike) -> Array:
+        """The linear RGB, (..., 3), that comes back along rays given as (..., 3) arrays of (x, y, z).
+
+        Neighbouring rays are culled together, so an orderly list is faster than a shuffled one.
+        """
+        return self._cast(origins, directions)[0]
+
+    def depth_mm(self, geometry: Geometry, view: tuple[float, float] = (0.0, 0.0)) -> Array:
+        """The depth behind the middle of each pixel, (H, W), from `view` steps off the centre. The sky is at infinity."""
+        baseline, focal_length, focus = geometry.scale
+        y, x = (
+            (centres(length) + middle) / focal_length - baseline * steps / focus
+            for length, middle, steps in zip(geometry.size, geometry.centre_px, view, strict=True)
+        )
+        directions = np.stack(np.broadcast_arrays(x, y[:, None], 1.0), -1)
+        return self._cast((baseline * view[1], baseline * view[0], 0), directions)[1]
+
+    def render(
+        self, geometry: Geometry, *, samples: int | None = None, offset: tuple[float, float] = (0.0, 0.0)
+    ) -> RaySpace:
+        """Pinhole views, antialiased, with the true disparity of the centre view.
+
+        Args:
+            geometry: Any view grid and size, in millimetres.
+            samples: Rays in each pixel. By default 5, or more where a texture is finer than the pixels.
+            offset: Where each pinhole lies in its view's cell, as (row, column) in view steps.
+        """
+        data = self.render_views(geometry, samples, offset)
+        return RaySpace(data, geometry, disparity=geometry.disparity(self.depth_mm(geometry)).astype(np.float32))
+
+    def render_views(
+        self, geometry: Geometry, samples: int | None, offset: tuple[float, float], turn: int = 0
+    ) -> Array:
+        """The data of `render`. Each `turn` samples other places in the pixels, for renders that will be summed."""
+        baseline, focal_length, focus = geometry.scale
+        require_memory((*geometry.shape[:4], 3), np.float32, "the rendered ray space")
+        if samples is not None and samples < 1:
+            raise RayspaceError(f"samples must be 1 or more, not {samples}")
+        cells = baseline * np.stack(np.meshgrid(*map(centres, geometry.views), indexing="ij"), -1).reshape(-1, 2)
+        inside = baseline * np.array(offset)
+        corner = np.subtract(geometry.centre_px, (np.array(geometry.size) - 1) / 2) / focal_length
+        views = np.hstack([cells + inside, corner - cells / focus - inside / geometry.sharp_mm])
+        jitter = _lattice(samples or self.samples_for(geometry), turn)
+        rgb = np.empty((len(views), *geometry.size, 3), np.float32)
+        arguments = (self._tables, views, 1 / focal_length, jitter, rgb)
+        split(raycast.cast_views, len(views), *arguments, work_bytes=_RAY_BYTES * len(jitter) * rgb.size / 3)
+        return in_channels(rgb, geometry.channels).reshape(geometry.shape)
+
+    def samples_for(self, geometry: Geometry) -> int:
+        """Rays in each pixel: enough for two to a texel, and a Fibonacci number, which spreads them best."""
+        texels = max(abs(facet.centre[2]) / geometry.scale[1] / facet.texel_mm for facet in self._facets)
+        return next((count for count in (5, 13, 34) if count >= 2 * texels**2), 89)
+
+    def _cast(self, origins: ArrayLike, directions: ArrayLike) -> tuple[Array, Array]:
+        rays = [finite_floats(origins, "origins"), finite_floats(directions, "directions")]
+        if any(part.shape[-1:] != (3,) for part in rays):
+            raise RayspaceError(f"origins and directions need a last axis of 3, not {rays[0].shape} and {rays[1].shape}")
+        shape = np.broadcast_shapes(*(part.shape for part in rays))
+        colour, distance = np.empty(shape, np.float32), np.empty(shape[:-1])
+        flat = [np.require(np.broadcast_to(part, shape).reshape(-1, 3), requirements="CW") for part in rays]
+        arguments = (self._tables, *flat, colour.reshape(-1, 3), distance.reshape(-1))
+        split(raycast.cast_rays, -(-distance.size // raycast.BUNDLE), *arguments, work_bytes=_RAY_BYTES * distance.size)
+        return colour, distance
+
+
+def in_channels(rgb: Array, channels: int) -> Array:
+    """RGB as `channels` equal bands of the spectrum, from red to blue. One band is grey."""
+    if channels == 3:
+        return rgb
+    index, weight = footprint_taps(centres(channels, 3 / channels) + 1, 3 / channels).on(3)
+    return np.einsum("...ct,ct->...c", rgb[..., index], weight.astype(rgb.dtype))
+
+
+def _lattice(count: int, turn: int) -> Array:
+    """Offsets in a pixel, of mean zero, that share no row and no column."""
+    steps = np.arange(count)
+    stride = min((s for s in range(1, count + 1) if math.gcd(s, count) == 1), key=lambda s: abs(s - 0.618 * count))
+    start = np.array([0.7548776662, 0.5698402910]) * turn  # a sequence of low discrepancy
+    return ((np.stack([steps, steps * stride % count], 1) + 0.5) / count + start) % 1 - 0.5

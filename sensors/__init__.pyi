@@ -1,0 +1,2 @@
+from .colour import ColourFilter as ColourFilter
+from .sensor import Sensor as Sensor

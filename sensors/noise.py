@@ -1,0 +1,45 @@
+"""Photon noise, the well, read noise and the converter, in one pass."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rayspace.core.arrays import Array
+from rayspace.core.jit import frozen, kernel
+from rayspace.core.threads import split
+from rayspace.sensors.sampling import normal, poisson
+
+_BLOCK = 512  # pixels whose scratch arrays stay in the first-level cache
+
+
+class Readout(NamedTuple):
+    """What lies between the collected electrons and the stored number."""
+
+    full_well_e: float
+    read_noise_e: float
+    gain_dn_per_e: float
+    black_level_dn: float
+    largest_dn: float
+
+
+def digitise(electrons: Array, readout: Readout, seed: int) -> Array:
+    """round(gain·(min(Poisson(electrons), well) + read noise) + black level), clipped to the converter's range."""
+    mean, out = frozen(np.ascontiguousarray(electrons, np.float32)), np.empty(electrons.shape, np.uint16)
+    key = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    split(_digitise, out.size, mean, readout, key, out.reshape(-1), work_bytes=150 * out.size)
+    return out
+
+
+@kernel
+def _digitise(start: int, stop: int, mean: Array, readout: Readout, key: Array, out: Array) -> None:
+    counts, noise = np.empty(_BLOCK), np.empty(_BLOCK)
+    scratch, queue = np.empty((4, _BLOCK)), np.empty((2, _BLOCK + 1), np.uint32)
+    for first in range(start, stop, _BLOCK):
+        size = min(_BLOCK, stop - first)
+        poisson(key[0], first, mean[first : first + size], counts[:size], scratch, queue)
+        normal(key[0], first, noise[:size], scratch, queue)
+        block = out[first : first + size]
+        for i in range(size):
+            charge = min(counts[i], readout.full_well_e) + readout.read_noise_e * noise[i]
+            level = readout.gain_dn_per_e * charge + readout.black_level_dn
+            block[i] = np.int32(min(max(level, 0.0), readout.largest_dn) + 0.5)

@@ -1,0 +1,58 @@
+"""rayspace's HDF5 files: a kind, a format version, arrays as data sets, and all else as JSON. No pickles."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import h5py
+import numpy as np
+
+from rayspace.core.arrays import require_memory
+from rayspace.core.errors import RayspaceError
+from rayspace.core.files import PathLike, reading, writing
+
+VERSION = 1
+
+
+def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
+    """Store nested dictionaries and lists. Each array becomes the data set that its keys spell."""
+    with writing(path) as draft, h5py.File(draft, "w") as file:
+
+        def without_arrays(value: Any, name: str) -> Any:
+            if isinstance(value, np.ndarray):
+                file[name] = value
+                return {"$array": name}
+            if isinstance(value, Mapping):
+                return {key: without_arrays(item, f"{name}/{key}") for key, item in value.items()}
+            if isinstance(value, list | tuple):
+                return [without_arrays(item, f"{name}/{index}") for index, item in enumerate(value)]
+            return value
+
+        file.attrs.update(rayspace=kind, version=VERSION, content=json.dumps(without_arrays(content, "")))
+
+
+def kind_of(path: PathLike) -> str | None:
+    """What a rayspace file holds, or None for another program's HDF5 file."""
+    with reading(path, "HDF5"), h5py.File(path) as file:
+        return file.attrs.get("rayspace")
+
+
+def read(path: PathLike, kind: str) -> dict[str, Any]:
+    """What `write` stored."""
+    with reading(path, f"a {kind} file"), h5py.File(path) as file:
+        found = file.attrs.get("rayspace", "data of another program")
+        if found != kind:
+            raise RayspaceError(f"{path} is not a {kind} file: it holds {'a ' * ('rayspace' in file.attrs)}{found}")
+        if file.attrs["version"] > VERSION:
+            raise RayspaceError(f"{path} has format version {file.attrs['version']}; upgrade rayspace to open it")
+
+        def with_arrays(table: dict[str, Any]) -> Any:
+            return read_dataset(file[table["$array"]]) if "$array" in table else table
+
+        return dict(json.loads(file.attrs["content"], object_hook=with_arrays))
+
+
+def read_dataset(dataset: h5py.Dataset) -> np.ndarray:
+    """A whole data set, if the memory can hold it."""
+    require_memory(dataset.shape, dataset.dtype, f"{dataset.file.filename}: {dataset.name}")
+    return np.asarray(dataset)

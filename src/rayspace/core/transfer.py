@@ -1,0 +1,43 @@
+"""Transfer curves between stored values and linear light."""
+
+from typing import Literal, get_args
+
+import numpy as np
+
+from rayspace.core.arrays import Array
+from rayspace.core.errors import unknown
+
+Transfer = Literal["linear", "srgb"]
+
+
+def checked(transfer: str) -> str:
+    """`transfer`, if it is a known curve."""
+    if transfer not in get_args(Transfer):
+        raise unknown("transfer", transfer, get_args(Transfer))
+    return transfer
+
+
+def srgb_to_linear(values: Array) -> Array:
+    """Decode the curve of IEC 61966-2-1."""
+    return np.where(values <= 0.04045, values / 12.92, ((np.maximum(values, 0) + 0.055) / 1.055) ** 2.4)
+
+
+def linear_to_srgb(values: Array) -> Array:
+    """Encode with the curve of IEC 61966-2-1."""
+    return np.where(values <= 0.0031308, values * 12.92, 1.055 * np.maximum(values, 0) ** (1 / 2.4) - 0.055)
+
+
+def decode(stored: Array, transfer: str | None, out: Array) -> None:
+    """Linear light from stored values. Integers span 0..1. With no `transfer`, 8 bits are sRGB and all else linear."""
+    srgb = checked(transfer or ("srgb" if stored.dtype == np.uint8 else "linear")) == "srgb"
+    if stored.dtype.kind == "u" and stored.itemsize <= 2:
+        levels = np.linspace(0, 1, 256**stored.itemsize)
+        np.take((srgb_to_linear(levels) if srgb else levels).astype(out.dtype), stored, out=out, mode="clip")
+    else:
+        out[...] = srgb_to_linear(stored) if srgb else stored
+
+
+def encode(linear: Array, dtype: type[np.uint8] | type[np.uint16]) -> Array:
+    """Whole numbers that `decode` reads back: sRGB in 8 bits, linear in 16. Values are clipped to 0..1."""
+    clipped = linear.clip(0, 1)
+    return np.rint((linear_to_srgb(clipped) if dtype is np.uint8 else clipped) * np.iinfo(dtype).max).astype(dtype)
