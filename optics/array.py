@@ -10,7 +10,7 @@ import pydantic
 from rayspace.core.arrays import Array
 from rayspace.core.grid import centres
 from rayspace.core.rotation import rotation_matrix
-from rayspace.core.spec import Distance, Number, Positive, Size, Spec, SpecError
+from rayspace.core.spec import Distance, Number, Positive, Size, Spec, SpecError, repeated
 from rayspace.optics.lens import Lens
 
 
@@ -64,7 +64,7 @@ class CameraArray(Spec):
     """
 
     grid: Size | None = None
-    spacing_mm: Annotated[tuple[Positive, Positive], pydantic.BeforeValidator(lambda n: (n, n) if np.isscalar(n) else n)] | None = None
+    spacing_mm: Annotated[tuple[Positive, Positive], repeated(2)] | None = None
     camera: tuple[Pose, ...] = ()
     converge_mm: Distance = math.inf
     moving: bool = False

@@ -60,6 +60,12 @@ class Camera:
         cell = np.multiply(self.placement.cell_mm, geometry.scale[0] / self.geometry.scale[0]).tolist()
         return dataclasses.replace(self, placement=dataclasses.replace(self.placement, geometry=geometry, cell_mm=cell))
 
+    def white_peak(self) -> float:
+        """The greatest irradiance that a white scene gives any pixel."""
+        colours = self.geometry.shape[4:] if self.optics.mask and self.optics.mask.values.ndim == 4 else ()
+        grey = self.geometry.replace(shape=self.geometry.shape[:4] + colours)
+        return float(self.with_geometry(grey).operator().forward(np.ones(grey.shape, np.float32)).max())
+
     def coverage(self) -> Array:
         """How much of each view's cell, (V, U), the stops leave open; or of a pupil, where that is the smaller."""
         rows, cols = self.placement.cells()

@@ -12,7 +12,7 @@ from rayspace.core.grid import centres
 from rayspace.core.progress import track
 from rayspace.optics.camera import Camera
 from rayspace.scenes.geometry import Geometry
-from rayspace.scenes.parallax import rough_disparity, warp_views
+from rayspace.scenes.parallax import disparity_span, known_disparity, warp_views
 from rayspace.scenes.ray_space import RaySpace
 from rayspace.scenes.scene import Scene
 
@@ -55,7 +55,7 @@ def cell_averages(camera: Camera, scene: Scene | RaySpace, subviews: int | None 
 def disparity_range(geometry: Geometry, scene: Scene | RaySpace) -> tuple[float, float]:
     """The least and the greatest disparity in sight: true in a 3D scene, and estimated in a stored one."""
     if isinstance(scene, RaySpace):
-        return _bulk(_stored_disparity(scene))
+        return disparity_span(known_disparity(scene))
     probe = geometry.replace(
         shape=(1, 1, 96, 96),
         focal_length_px=geometry.scale[1] * 96 / max(geometry.size),
@@ -67,15 +67,6 @@ def disparity_range(geometry: Geometry, scene: Scene | RaySpace) -> tuple[float,
     return (float(seen.min()), float(seen.max())) if seen.size else (0.0, 0.0)
 
 
-def _stored_disparity(scene: RaySpace) -> Array:
-    return rough_disparity(scene) if scene.disparity is None else scene.disparity
-
-
-def _bulk(disparity: Array) -> tuple[float, float]:
-    low, high = np.quantile(disparity, (0.01, 0.99))
-    return float(low), float(high)
-
-
 class _Source:
     """How finely the cells are cut for one scene and camera, and the views from each part."""
 
@@ -83,9 +74,12 @@ class _Source:
         self._camera, self._scene, geometry = camera, scene, camera.geometry
         optics, cell = camera.optics, max(camera.placement.cell_mm)
         self.has_small_pupils = any(station.lens.pupil_mm < cell * 0.999 for station in optics.stations) and bool(optics.array)
+        if subviews == 1:
+            self.parts = [1, 1]
+            return
         if isinstance(scene, RaySpace):
-            self._disparity = _stored_disparity(scene)
-        span = _bulk(self._disparity) if isinstance(scene, RaySpace) else disparity_range(geometry, scene)
+            self._disparity = known_disparity(scene)
+        span = disparity_span(self._disparity) if isinstance(scene, RaySpace) else disparity_range(geometry, scene)
         self._sharp = float(geometry.disparity(geometry.sharp_mm))
         focused = [float(geometry.disparity(station.lens.focus_distance_mm)) for station in optics.stations]
         movement = max(abs(d - plane) for d in span for plane in (self._sharp, *focused))

@@ -1,19 +1,15 @@
 """An array of lenslets or pinholes before the sensor. Pairs are (row, column), upright like the shot."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import pydantic
 
 from rayspace.core.arrays import Array
-from rayspace.core.spec import Fraction, Number, Positive, Size, Spec, SpecError
+from rayspace.core.spec import Fraction, Number, Positive, Size, Spec, SpecError, repeated
 
 _ROW_STEP = {"square": 1.0, "hex": math.sqrt(3) / 2}
-
-
-def _listed(value: Any) -> Any:
-    return (value,) if np.isscalar(value) else value
 
 
 class Lenslets(Spec):
@@ -30,7 +26,7 @@ class Lenslets(Spec):
     """
 
     pitch_um: Positive
-    focal_length_mm: Annotated[tuple[Positive, ...], pydantic.BeforeValidator(_listed)] = ()
+    focal_length_mm: Annotated[tuple[Positive, ...], repeated(1)] = ()
     pinhole_um: Positive | None = None
     gap_mm: Positive | None = None
     behind_image_mm: Number | Literal["focused"] = 0.0

@@ -50,6 +50,10 @@ class Patterned(Spec):
             raise SpecError("pattern", "is opaque everywhere; 1 is clear and 0 is opaque")
         return self
 
+    def to_dict(self) -> dict[str, Any]:
+        """The pattern goes by value, so that no later change to a generator alters it."""
+        return {**super().to_dict(), "pattern": self.values}
+
     @functools.cached_property
     def values(self) -> Array:
         """The transmissions, (K, rows, columns[, C])."""

@@ -14,7 +14,6 @@ from rayspace.core.arrays import Array
 from rayspace.core.grid import centres
 from rayspace.core.progress import track
 from rayspace.core.threads import map_threads, serial_blas
-from rayspace.optics.array import Station
 from rayspace.optics.camera import Camera
 from rayspace.optics.lens import Lens
 from rayspace.optics.lenslet_tables import SensorWindow
@@ -177,18 +176,24 @@ def _from_lenslets(
     return start
 
 
-def _radiance(camera: Camera, index: int, scene: Scene, rays: Bundle) -> Array:
-    """What the rays bring back, (N, C). As for the operator, the world is black outside the views of the ray space."""
-    origins = np.column_stack([rays.place[:, ::-1], np.zeros(len(rays.place))])
-    slopes, gain = rays.slope, 1.0
-    station: Station | None = camera.optics.stations[index] if camera.optics.lens else None
+def into_scene(camera: Camera, index: int, rays: Bundle) -> tuple[Array, Array]:
+    """The origins and directions, (N, 3) as (x, y, z), of the rays that leave station `index`."""
+    station = camera.optics.stations[index] if camera.optics.lens else None
+    slopes = rays.slope
     if station:  # distortion moves the point of the focus plane at which a ray aims
         toward_focus = rays.place / station.lens.focus_distance_mm
         slopes = station.lens.undistort(slopes + toward_focus) - toward_focus
+    origins = np.column_stack([rays.place[:, ::-1], np.zeros(len(slopes))])
     directions = np.column_stack([slopes[:, ::-1], np.ones(len(slopes))])
     if station:
-        origins, directions = origins @ station.rotation.T + (*station.position[::-1], 0), directions @ station.rotation.T
-        gain = station.gain
+        return origins @ station.rotation.T + (*station.position[::-1], 0), directions @ station.rotation.T
+    return origins, directions
+
+
+def _radiance(camera: Camera, index: int, scene: Scene, rays: Bundle) -> Array:
+    """What the rays bring back, (N, C). As for the operator, the world is black outside the views of the ray space."""
+    origins, directions = into_scene(camera, index, rays)
+    gain = camera.optics.stations[index].gain if camera.optics.lens else 1
     geometry = camera.geometry
     baseline, focal_length, focus = geometry.scale
     slopes = directions[:, 1::-1] / directions[:, 2:]

@@ -16,7 +16,6 @@ from rayspace.scenes.geometry import Geometry
 from rayspace.scenes.ray_space import RaySpace
 
 KIND = "ray space"
-HDF5_SUFFIXES = (".h5", ".hdf5")
 
 
 def load(path: PathLike, *, transfer: Transfer | None = None, views: tuple[int, int] | None = None) -> RaySpace:
@@ -33,7 +32,7 @@ def load(path: PathLike, *, transfer: Transfer | None = None, views: tuple[int, 
             scene = read_folder(file, transfer, views)
         elif file.suffix.lower() == ".npy":
             scene = RaySpace(_linear(np.load(file, mmap_mode="r"), transfer, file))
-        elif file.suffix.lower() in HDF5_SUFFIXES:
+        elif file.suffix.lower() in store.SUFFIXES:
             content = store.read(file, KIND)
             data = content["data"] if transfer is None else _linear(content["data"], transfer, file)
             geometry = Geometry(**content["geometry"])
@@ -53,7 +52,7 @@ def save(scene: RaySpace | ArrayLike, path: PathLike, *, bits: int | None = None
     scene, path = scene if isinstance(scene, RaySpace) else RaySpace(scene), Path(path)
     require_writable(path)
     require_finite(scene.data, "the ray space")
-    if path.suffix.lower() in HDF5_SUFFIXES:
+    if path.suffix.lower() in store.SUFFIXES:
         extras = {"geometry": dataclasses.asdict(scene.geometry), "disparity": scene.disparity, "coverage": scene.coverage}
         store.write(path, KIND, {"data": scene.data, **extras})
     elif path.suffix.lower() == ".npy":
@@ -65,7 +64,7 @@ def save(scene: RaySpace | ArrayLike, path: PathLike, *, bits: int | None = None
 
 def require_writable(path: Path) -> None:
     """Refuse a name that `save` would refuse, so that a caller can do so before long work."""
-    if path.suffix[1:].isalpha() and path.suffix.lower() not in (*HDF5_SUFFIXES, ".npy") and not path.is_dir():
+    if path.suffix[1:].isalpha() and path.suffix.lower() not in (*store.SUFFIXES, ".npy") and not path.is_dir():
         raise RayspaceError(f"cannot save a ray space as {path.suffix}; name a .h5 file, a .npy file or a folder")
 
 

@@ -102,5 +102,5 @@ def _row_length(pictures: Array, folder: Path) -> int:
     if 0 < typical / 1.5 <= change.min() and change.max() < 1.5 * typical and count != 4:
         return count
     raise RayspaceError(
-        f"cannot tell the grid of the {count} views in {folder}; remove any extra file, or give views=(rows, columns)"
+        f"cannot tell the grid of the {count} views in {folder}; remove any extra file, or give views=(rows, columns) or --views"
     )

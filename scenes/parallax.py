@@ -42,6 +42,17 @@ def rough_disparity(scene: RaySpace) -> Array:
     return _sweep(views, shifts, planes[:: 1 + (len(planes) > 48)].copy())[0]
 
 
+def known_disparity(scene: RaySpace) -> Array:
+    """The true disparity if the ray space has it, and else the rough one."""
+    return rough_disparity(scene) if scene.disparity is None else scene.disparity
+
+
+def disparity_span(disparity: Array) -> tuple[float, float]:
+    """The least and the greatest disparity of a map, leaving out the stray hundredth at each end."""
+    low, high = np.quantile(disparity, (0.01, 0.99))
+    return float(low), float(high)
+
+
 def _sweep(views: Array, shifts: Array, planes: Array) -> tuple[Array, Array]:
     """The best of `planes` for each pixel, refined by a parabola, and by how much it beats the average plane."""
     cost = np.empty((len(planes), *views.shape[1:]), np.float32)

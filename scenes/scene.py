@@ -60,6 +60,16 @@ class Scene(Spec):
     def _tables(self) -> Tables:
         return tabulate(self._facets)
 
+    @property
+    def bounds_mm(self) -> Array:
+        """The least and the greatest (x, y, z)."""
+        return np.stack([self._tables.facets["low"].min(0), self._tables.facets["high"].max(0)])
+
+    @property
+    def peak(self) -> float:
+        """No radiance in the scene is greater."""
+        return max(max(facet.colour) * float(facet.texture.max()) for facet in self._facets)
+
     def radiance(self, origins: ArrayLike, directions: ArrayLike) -> Array:
         """The linear RGB, (..., 3), that comes back along rays given as (..., 3) arrays of (x, y, z).
 
@@ -125,12 +135,13 @@ class Scene(Spec):
         return colour, distance
 
 
-def in_channels(rgb: Array, channels: int) -> Array:
-    """RGB as `channels` equal bands of the spectrum, from red to blue. One band is grey."""
-    if channels == 3:
-        return rgb
-    index, weight = footprint_taps(centres(channels, 3 / channels) + 1, 3 / channels).on(3)
-    return np.einsum("...ct,ct->...c", rgb[..., index], weight.astype(rgb.dtype))
+def in_channels(light: Array, channels: int) -> Array:
+    """The spectrum on the last axis, cut into `channels` equal bands from red to blue. One band is grey."""
+    given = light.shape[-1]
+    if channels == given:
+        return light
+    index, weight = footprint_taps(centres(channels, given / channels) + (given - 1) / 2, given / channels).on(given)
+    return np.einsum("...ct,ct->...c", light[..., index], weight.astype(light.dtype))
 
 
 def _lattice(count: int, turn: int) -> Array:

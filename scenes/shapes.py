@@ -9,7 +9,7 @@ from rayspace.core.arrays import Array, finite_floats
 from rayspace.core.errors import RayspaceError, unknown
 from rayspace.core.pictures import SUFFIXES, read_picture, without_alpha
 from rayspace.core.rotation import rotation_matrix
-from rayspace.core.spec import NonNegative, Number, Positive, Seed, Spec, beside_file
+from rayspace.core.spec import NonNegative, Number, Positive, Seed, Spec, beside_file, repeated
 from rayspace.core.transfer import decode
 from rayspace.scenes import textures
 from rayspace.scenes.facets import Facet
@@ -31,13 +31,9 @@ def _texture(value: Any) -> str | Array:
     return np.array(np.broadcast_to(np.atleast_3d(picture), (*picture.shape[:2], 3)), np.float32)
 
 
-def _repeated(count: int) -> pydantic.BeforeValidator:
-    return pydantic.BeforeValidator(lambda value: (value,) * count if np.isscalar(value) else value)
-
-
 Texture = Annotated[Any, pydantic.PlainValidator(_texture)]
 Triple = tuple[Number, Number, Number]
-Colour = Annotated[tuple[NonNegative, NonNegative, NonNegative], _repeated(3)]
+Colour = Annotated[tuple[NonNegative, NonNegative, NonNegative], repeated(3)]
 
 
 class Shape(Spec):
@@ -73,7 +69,7 @@ class Surface(Shape):
 class Plane(Surface):
     """A flat cut-out that faces the camera until it is turned. `size_mm` is its width and height."""
 
-    size_mm: Annotated[tuple[Positive, Positive], _repeated(2)]
+    size_mm: Annotated[tuple[Positive, Positive], repeated(2)]
     outline: Literal["rectangle", "ellipse", "triangle", "leaf"] = "rectangle"
     outline_seed: Seed = 0
 
@@ -105,7 +101,7 @@ class Point(Sphere):
 class Box(Surface):
     """A cuboid. `size_mm` is its width, height and depth."""
 
-    size_mm: Annotated[tuple[Positive, Positive, Positive], _repeated(3)]
+    size_mm: Annotated[tuple[Positive, Positive, Positive], repeated(3)]
 
     def _parts(self) -> list[Facet]:
         return [self._face(size).moved(*place) for size, place in box_faces(self.size_mm)]

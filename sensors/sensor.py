@@ -19,8 +19,6 @@ from rayspace.sensors.noise import Readout, digitise
 #: Photons per second and µm² in one lux of white light, flat in energy from 400 to 700 nm.
 WHITE_PHOTONS_PER_LUX = 11_400.0
 
-_BAYER = np.eye(3)[[[0, 1], [1, 2]]]
-
 
 class Sensor(Spec):
     """The linear camera model of EMVA 1288."""
@@ -28,6 +26,7 @@ class Sensor(Spec):
     pixels: Size = (2048, 2448)
     pitch_um: Positive = 3.45
     colour: Literal["stacked", "bayer", "mono"] = "stacked"
+    bayer: Literal["rggb", "grbg", "gbrg", "bggr"] = "rggb"
     quantum_efficiency: Fraction = 0.6
     full_well_e: Positive = 10_000.0
     read_noise_e: NonNegative = 2.5
@@ -77,7 +76,8 @@ class Sensor(Spec):
             return ColourFilter(np.full((1, 1, channels), electrons / channels), shape)
         if channels not in (1, 3):
             raise RayspaceError(f'a Bayer sensor needs a grey or RGB scene, not {channels} channels; use "stacked"')
-        return ColourFilter((_BAYER if channels == 3 else np.ones((1, 1, 1))) * electrons / 3, shape)
+        mosaic = np.eye(3)[["rgb".index(letter) for letter in self.bayer]].reshape(2, 2, 3)
+        return ColourFilter((mosaic if channels == 3 else np.ones((1, 1, 1))) * electrons / 3, shape)
 
     def digitise(self, electrons: ArrayLike, *, seed: int = 0) -> Array:
         """What the sensor stores, as uint16, when its pixels collect `electrons` on average."""

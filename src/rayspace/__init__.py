@@ -1,0 +1,5 @@
+"""Simulate light-field cameras, and recover the ray space from their shots."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,7 +11,7 @@ from rayspace.core.errors import RayspaceError
 from rayspace.core.threads import map_threads
 from rayspace.core.transfer import Transfer, checked, linear_to_srgb
 
-_WINDOW = 11
+SSIM_WINDOW = 11
 
 
 def psnr(estimate: ArrayLike, truth: ArrayLike, *, transfer: Transfer = "linear") -> float:
@@ -37,8 +37,8 @@ def ssim(estimate: ArrayLike, truth: ArrayLike, *, transfer: Transfer = "linear"
     from skimage.metrics import structural_similarity
 
     def similarity(a: Array, b: Array) -> float:
-        if a.ndim not in (2, 3) or min(a.shape[:2]) < _WINDOW:
-            raise RayspaceError(f"SSIM needs pictures of at least {_WINDOW}×{_WINDOW} pixels, not {a.shape}")
+        if a.ndim not in (2, 3) or min(a.shape[:2]) < SSIM_WINDOW:
+            raise RayspaceError(f"SSIM needs pictures of at least {SSIM_WINDOW}×{SSIM_WINDOW} pixels, not {a.shape}")
         options = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2 if a.ndim == 3 else None}
         return float(structural_similarity(a, b, data_range=1.0, **options))
 

@@ -20,6 +20,11 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+def repeated(count: int) -> pydantic.BeforeValidator:
+    """Let one number stand for `count` equal ones."""
+    return pydantic.BeforeValidator(lambda value: (value,) * count if np.isscalar(value) else value)
+
+
 Number = Annotated[float, pydantic.BeforeValidator(_not_boolean)]
 Whole = Annotated[int, pydantic.BeforeValidator(_not_boolean)]
 Positive = Annotated[Number, pydantic.Field(gt=0)]
@@ -29,8 +34,8 @@ Count = Annotated[Whole, pydantic.Field(ge=1)]
 Seed = Annotated[Whole, pydantic.Field(ge=0)]
 #: A distance that may be `inf`.
 Distance = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=True), pydantic.BeforeValidator(_not_boolean)]
-#: Rows and columns; one number stands for both.
-Size = Annotated[tuple[Count, Count], pydantic.BeforeValidator(lambda n: (n, n) if np.isscalar(n) else n)]
+#: Rows and columns.
+Size = Annotated[tuple[Count, Count], repeated(2)]
 
 _folder = contextvars.ContextVar("folder", default=Path())
 
@@ -85,6 +90,10 @@ class Spec(pydantic.BaseModel):
             values[name] = change
         return type(self)(**values)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Every parameter, defaults included, as plain values and arrays from which the class is made again."""
+        return {name: _plain(value) for name, value in self}
+
     @classmethod
     def _explain(cls, error: pydantic.ValidationError) -> SpecError:
         # A misspelt key is also a missing one, and the misspelling is the better clue.
@@ -116,6 +125,12 @@ def _inside(folder: Path) -> Iterator[None]:
         yield
     finally:
         _folder.reset(token)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return value.to_dict() if isinstance(value, Spec) else value
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -12,10 +13,13 @@ from rayspace.core.errors import RayspaceError
 from rayspace.core.files import PathLike, reading, writing
 
 VERSION = 1
+SUFFIXES = (".h5", ".hdf5")
 
 
 def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
     """Store nested dictionaries and lists. Each array becomes the data set that its keys spell."""
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise RayspaceError(f"a {kind} is stored as HDF5; end {path} in .h5")
     with writing(path) as draft, h5py.File(draft, "w") as file:
 
         def without_arrays(value: Any, name: str) -> Any:

@@ -1,0 +1,71 @@
+"""Conjugate gradients."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rayspace.core.arrays import Array
+
+Map = Callable[[Array], Array]
+
+
+def dot(first: Array, second: Array) -> float:
+    """The real inner product. Unlike BLAS's, its order of sums does not follow the thread count."""
+    a, b = (np.ascontiguousarray(array).view(array.real.dtype).reshape(-1) for array in (first, second))
+    whole = len(a) // 4096 * 4096
+    blocks = np.einsum("ij,ij->i", a[:whole].reshape(-1, 4096), b[:whole].reshape(-1, 4096))
+    return float(blocks.sum(dtype=np.float64) + np.einsum("i,i", a[whole:], b[whole:]))
+
+
+def conjugate_gradients(
+    apply: Map, right: Array, *, iterations: int, tolerance: float = 1e-4, precondition: Map | None = None
+) -> Array:
+    """Solve apply(x) = right from x = 0, for a symmetric, positive map.
+
+    It stops when the residual, in the preconditioner's norm, has fallen by `tolerance`.
+    """
+    x, residual = np.zeros_like(right), right.copy()
+    direction = np.array(precondition(residual) if precondition else residual)
+    size = start = dot(residual, direction)
+    for remaining in reversed(range(iterations)):
+        image = apply(direction)
+        curvature = dot(direction, image)
+        if curvature <= 0:
+            break
+        x += size / curvature * direction
+        if not remaining:
+            break
+        residual -= size / curvature * image
+        steer = precondition(residual) if precondition else residual
+        size, before = dot(residual, steer), size
+        if size <= tolerance**2 * start:
+            break
+        direction *= size / before
+        direction += steer
+    return x
+
+
+def posterior_coefficients(covariance: Map, weights: Array, data: Array, *, iterations: int) -> Array:
+    """Solve (G + 1/weights)·c = data, G being the `covariance` that a prior gives the measurements.
+
+    These are conjugate gradients in the inner product of G (Gratton and Tshimanga 2009). They take the steps that
+    they would take on the unknowns, so stopping early is safe, yet hold only vectors of the measurements' size.
+    """
+    coefficients, residual = np.zeros_like(data), weights * data
+    direction, image = residual.copy(), covariance(residual)
+    size = start = dot(residual, image)
+    for remaining in reversed(range(iterations)):
+        change = direction + weights * image
+        curvature = dot(change, image)
+        if curvature <= 0:
+            break
+        coefficients += size / curvature * direction
+        if not remaining:
+            break
+        residual -= size / curvature * change
+        steer = covariance(residual)
+        size, before = dot(residual, steer), size
+        if size <= 1e-7 * start:
+            break
+        direction, image = residual + size / before * direction, steer + size / before * image
+    return coefficients

@@ -1,0 +1,68 @@
+"""Fourier decoding of the heterodyne camera (Veeraraghavan et al. 2007)."""
+
+import numpy as np
+import scipy.fft
+
+from rayspace.core.arrays import Array
+from rayspace.core.errors import RayspaceError
+from rayspace.core.grid import centres
+from rayspace.recon.problem import Problem
+
+
+def _periods_px(problem: Problem) -> Array | None:
+    """The period of the mask's shadow along the rows and the columns, if a camera has one."""
+    camera = problem.camera
+    if not (camera and (mask := camera.optics.mask) and mask.tile and (lens := camera.optics.lens)) or camera.resamples:
+        return None
+    shrink = 1 - mask.distance_mm / lens.exit_pupil_distance_mm
+    return np.array(mask.values.shape[1:3]) * mask.pitch_um / camera.pixels.pitch_um / shrink if shrink > 1e-6 else None
+
+
+def is_heterodyne(problem: Problem) -> bool:
+    """Whether one shot through a periodic mask repeats often enough for its harmonics to be told apart."""
+    periods, camera = _periods_px(problem), problem.camera
+    if periods is None or camera is None or problem.measurements.shape != (1, *problem.geometry.shape[2:]):
+        return False
+    return bool((periods * 4 <= problem.geometry.size).all() and (periods >= 2).all())
+
+
+def heterodyne(problem: Problem) -> Array:
+    """Cut the shot's spectrum into a tile around each harmonic of the mask, and unmix the tiles into views.
+
+    Tile n holds Σ m[n, view]·(the view's spectrum), m being that harmonic of the view's shadow. The views come back
+    with one sample for each period of the mask, interpolated to their size.
+    """
+    periods = _periods_px(problem)
+    if periods is None or not is_heterodyne(problem):
+        raise RayspaceError("Fourier decoding needs one unfiltered shot through a tiled mask that repeats 4 times or more")
+    operator, (views, size) = problem.operator, (problem.geometry.views, problem.geometry.size)
+    shadows = operator.adjoint(np.ones_like(problem.measurements)).reshape(-1, *size, problem.geometry.channels)
+    shot = np.atleast_3d(problem.measurements[0])
+    # Windowed carriers measure the shadows' harmonics without leaking, though the shot holds no whole count of periods.
+    down, across = (
+        np.exp(-2j * np.pi * np.outer(np.arange(-(half := min(count // 2, int((period - 1) / 2))), half + 1), centres(length)) / period)
+        for count, length, period in zip(views, size, periods, strict=True)
+    )
+    tapers = [np.hanning(length + 2)[1:-1] / np.hanning(length + 2).sum() for length in size]
+    mixing = np.einsum("mi,vijc,nj->cmnv", down * tapers[0], shadows, across * tapers[1], optimize=True)
+    mixing = mixing.reshape(shot.shape[2], -1, len(shadows))
+    # The mean picture comes first, so that what leaks from its tile into the faint ones is only its detail.
+    white = shadows.sum(0)
+    mean = _low_pass(shot, periods) / _low_pass(white, periods)
+    tiles = np.array([_low_pass((shot - mean * white) * np.outer(m, n)[..., None], periods) for m in down for n in across])
+    estimate = np.empty(shadows.shape, shot.dtype)
+    for channel, matrix in enumerate(mixing):
+        # The mask's own detail aliases into the tiles, and that sets how much may be asked of weak harmonics.
+        gram = matrix @ matrix.conj().T
+        unmix = matrix.conj().T @ np.linalg.inv(gram + 0.01 * np.linalg.norm(gram, 2) * np.eye(len(gram)))
+        estimate[..., channel] = mean[..., channel] + np.tensordot(unmix, tiles[..., channel], 1).real
+    return estimate.reshape(operator.input_shape)
+
+
+def _low_pass(image: Array, periods: Array) -> Array:
+    """Keep the frequencies below half the mask's, with a soft edge and mirrored borders."""
+    down, across = (
+        np.cos(np.pi / 2 * (np.arange(length) * period / length * 2 - 1.2).clip(0, 1)) ** 2
+        for length, period in zip(image.shape[:2], periods, strict=True)
+    )
+    return scipy.fft.idctn(scipy.fft.dctn(image, axes=(0, 1)) * np.outer(down, across)[..., None], axes=(0, 1))

@@ -1,0 +1,45 @@
+"""What a reconstructor is given."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rayspace.core.arrays import Array
+from rayspace.core.operator import Operator
+from rayspace.optics.camera import Camera
+from rayspace.scenes.geometry import Geometry
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """measurements = operator.forward(x) + noise, for an unknown ray space x. It never holds the scene.
+
+    Attributes:
+        operator: From the ray space to the measurements' units.
+        measurements: An array of the operator's output shape.
+        variance: Of each measurement, with the model's own error in it. It broadcasts against them.
+        valid: Which measurements are not clipped. It broadcasts likewise.
+        geometry: The ray space's.
+        camera: The optics, if the operator came from a rig.
+        disparity_range: The least and the greatest disparity in the scene, if they are known.
+    """
+
+    operator: Operator
+    measurements: Array
+    variance: Array
+    valid: Array
+    geometry: Geometry
+    camera: Camera | None = None
+    disparity_range: tuple[float, float] | None = None
+
+    @functools.cached_property
+    def weights(self) -> Array:
+        """1/variance for each valid measurement, and 0 for the others."""
+        return np.broadcast_to(self.valid / self.variance, self.measurements.shape).astype(self.measurements.dtype)
+
+
+#: Any function from a problem to an array of the operator's input shape.
+Reconstructor = Callable[[Problem], ArrayLike]

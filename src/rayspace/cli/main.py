@@ -1,0 +1,30 @@
+"""The program: every failure is one line on standard error."""
+
+import sys
+import warnings
+
+import typer
+
+from rayspace.cli.commands import app
+from rayspace.cli.printing import progress_bar
+from rayspace.core.errors import RayspaceError
+from rayspace.core.progress import showing_progress
+
+
+def main() -> None:
+    """Run the command in `sys.argv`."""
+    warnings.showwarning = lambda message, *_, **__: print(f"rayspace: warning: {message}", file=sys.stderr)
+    try:
+        with showing_progress(progress_bar):
+            sys.exit(app(sys.argv[1:] or ["--help"], "rayspace", standalone_mode=False))
+    except RayspaceError as error:
+        _fail(str(error), 1)
+    except MemoryError:
+        _fail("out of memory; use fewer views or pixels", 1)
+    except typer.TyperException as error:
+        _fail(f"{error.format_message()} See rayspace --help.", 2)
+
+
+def _fail(message: str, status: int) -> None:
+    print("rayspace:", " ".join(message.split("\n")), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,37 @@
+"""Figures as aligned text or as JSON, and the progress bar."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+
+def show(figures: Mapping[str, Any], as_json: bool = False) -> None:
+    """Print one figure a line. A list of dictionaries becomes a table."""
+    if as_json:
+        print(json.dumps(figures).replace("Infinity", "1e999"))  # JSON has no word for it, and parsers read this so
+        return
+    width = max(map(len, figures))
+    for name, value in figures.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            print("\n" + "".join(f"{title:>14}" for title in value[0]))
+            for row in value:
+                print("".join(f"{_text(cell):>14}" for cell in row.values()))
+        else:
+            print(f"{name:{width}}  {_text(value)}")
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value))
+    return f"{round(value, 10) + 0.0:.5g}" if isinstance(value, float) else str(value)
+
+
+def progress_bar(items: Sequence[Any], description: str) -> Iterable[Any]:
+    """A bar on standard error, if a person is watching it."""
+    if not sys.stderr.isatty():
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, description, console=Console(stderr=True), transient=True)

@@ -1,0 +1,68 @@
+"""A drawing of a camera from above, with the reference tracer's own rays."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rayspace.core.arrays import Array
+from rayspace.optics.camera import Camera
+from rayspace.optics.tracer import Bundle, into_scene, launcher
+
+_COLOURS = ("tab:red", "tab:green", "tab:blue")
+_SAMPLES = 24
+
+
+def layout_figure(camera: Camera) -> Figure:
+    """From the sensor to the plane in focus, at up to three scales. Light travels from right to left."""
+    optics, pitch = camera.optics, camera.pixels.pitch_mm
+    closest = optics.lenslets.pitch_mm if optics.lenslets else 4 * optics.mask.pitch_um / 1000 if optics.mask else 0
+    figure = Figure(figsize=(12, 4), layout="constrained")
+    panels = list(figure.subplots(1, 1 + bool(optics.lens) + bool(closest)))
+    centre, width = camera.windows[0].centre_mm, camera.placement.size[1] * pitch
+
+    def rays(index: int, across_mm: Array) -> Bundle:
+        return launcher(camera, index, _SAMPLES)(camera.windows[index].centre_mm + np.outer(across_mm, (0, 1)))
+
+    if closest:
+        bundle = rays(0, closest * np.array([-0.25, 0.3, 0.85]))
+        sensor, element = bundle.trail[0][1], bundle.trail[1][1]
+        depth = max(element - sensor, pitch) + abs(optics.lenslets.behind_image if optics.lenslets else 0)
+        panel = panels.pop(0)
+        _inside(panel, bundle, "At the sensor")
+        panel.set(xlim=(sensor - 0.1 * depth, sensor + 1.6 * depth), ylim=(-centre[1] - 3 * closest, -centre[1] + 3 * closest))
+    field = width * np.array([-0.45, 0.01, 0.45])
+    if optics.lens:
+        _inside(panels.pop(0), rays(0, field), "Inside the camera")
+    far = min(camera.geometry.sharp_mm, 200 * max(camera.placement.cell_mm) * max(camera.geometry.views))
+    for index in range(len(camera.windows)):
+        bundle = rays(index, field)
+        origins, directions = into_scene(camera, index, bundle)
+        ends = origins + directions * (1.15 * far - origins[:, 2:]) / directions[:, 2:]
+        _draw(panels[0], bundle, np.stack([origins[:, 2], ends[:, 2]]), np.stack([origins[:, 0], ends[:, 0]]))
+    planes = [("pupil" if optics.lens else "lenslets", 0.0), *[("in focus", far)] * (far == camera.geometry.sharp_mm)]
+    _label(panels[0], planes, "In the scene")
+    return figure
+
+
+def _inside(panel: Axes, bundle: Bundle, title: str) -> None:
+    depths = [np.full(len(place), z) for _, z, place in bundle.trail]
+    places = [place[:, 1] for _, _, place in bundle.trail]
+    beyond = 0.6 * (bundle.z - bundle.trail[0][1])
+    _draw(panel, bundle, np.array([*depths, depths[-1] + beyond]), np.array([*places, places[-1] + beyond * bundle.slope[:, 1]]))
+    planes = [(name, z) for name, z, _ in bundle.trail]
+    _label(panel, planes if title == "At the sensor" else [planes[0], planes[-1]], title)
+
+
+def _draw(panel: Axes, bundle: Bundle, depths: Array, places: Array) -> None:
+    for pixel, colour in enumerate(_COLOURS):
+        chosen = (bundle.pixel == pixel) & bundle.weight.any((1, 2))
+        panel.plot(depths[:, chosen], places[:, chosen], color=colour, linewidth=0.5, alpha=0.6)
+
+
+def _label(panel: Axes, planes: list[tuple[str, float]], title: str) -> None:
+    for name, z in planes:
+        panel.axvline(z, color="black", linewidth=1)
+        panel.annotate(name, (z, 0.98), xycoords=("data", "axes fraction"), xytext=(3, 0), textcoords="offset points", va="top")
+    panel.set(title=title, xlabel="z, mm", ylabel="x, mm")
+    panel.locator_params(nbins=5)
+    panel.ticklabel_format(useOffset=False)

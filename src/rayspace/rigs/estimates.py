@@ -1,0 +1,37 @@
+"""From a shot to a ray space, and from that to a score."""
+
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from rayspace.core.errors import RayspaceError
+from rayspace.core.metrics import SSIM_WINDOW, decibels, ssim, view_errors
+from rayspace.core.transfer import Transfer
+from rayspace.scenes.ray_space import RaySpace
+
+if TYPE_CHECKING:
+    from rayspace.recon.problem import Reconstructor
+    from rayspace.rigs.shot import Shot
+
+
+def reconstruct(shot: "Shot", method: "str | Reconstructor" = "auto") -> RaySpace:
+    """The ray space behind a shot, in the scene's units. `method` is a name, or any function of a `Problem`."""
+    from rayspace.recon.methods import find, run
+    from rayspace.rigs.shot import Shot
+
+    if not isinstance(shot, Shot):
+        raise RayspaceError(f"reconstruct takes a Shot, not {type(shot).__name__}; for arrays use rayspace.recon.solve")
+    reconstructor = find(method)
+    return RaySpace(run(shot.problem(), reconstructor), shot.geometry, coverage=shot.camera.coverage())
+
+
+def compare(estimate: RaySpace | ArrayLike, truth: RaySpace | ArrayLike, *, transfer: Transfer = "linear") -> dict[str, Any]:
+    """PSNR and SSIM; and, if either ray space knows its coverage, the PSNR of the views that are at least half lit."""
+    first, second = (rays if isinstance(rays, RaySpace) else RaySpace(rays) for rays in (estimate, truth))
+    errors = view_errors(first, second, transfer=transfer)
+    similarity = ssim(first, second, transfer=transfer) if min(first.geometry.size) >= SSIM_WINDOW else None
+    scores = {"psnr": decibels(errors.mean()), "ssim": similarity, "transfer": transfer}
+    coverage = second.coverage if first.coverage is None else first.coverage
+    if coverage is not None and (lit := coverage >= 0.5).any():
+        scores |= {"psnr_lit": decibels(errors[lit].mean()), "lit_views": int(lit.sum())}
+    return scores

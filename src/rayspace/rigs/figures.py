@@ -1,0 +1,86 @@
+"""What there is to know of a scene, a rig or a shot."""
+
+import math
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rayspace.core import store
+from rayspace.core.files import PathLike, read_text, reading
+from rayspace.core.transfer import Transfer
+from rayspace.optics.summary import summarise
+from rayspace.rigs import shot
+from rayspace.rigs.catalogue import preset_names
+from rayspace.rigs.rig import Rig
+from rayspace.scenes.files import load
+from rayspace.scenes.parallax import disparity_span, known_disparity
+from rayspace.scenes.ray_space import RaySpace
+from rayspace.scenes.scene import Scene
+
+Anything = RaySpace | Scene | Rig | shot.Shot
+
+
+def open_any(name: PathLike, *, transfer: Transfer | None = None, views: tuple[int, int] | None = None) -> Anything:
+    """The ray space, 3D scene, rig or shot in a file or folder, or the preset of that name. The options are `load`'s."""
+    path = Path(name)
+    if str(name) in preset_names() and not path.exists():
+        return Rig.preset(str(name))
+    if path.suffix.lower() == ".toml":
+        with reading(path, "TOML"):
+            is_scene = set(tomllib.loads(read_text(path))) & set(Scene.model_fields)
+        return Scene.from_file(path) if is_scene else Rig.from_file(path)
+    if path.suffix.lower() in store.SUFFIXES and store.kind_of(path) == shot.KIND:
+        return shot.Shot.load(path)
+    return load(path, transfer=transfer, views=views)
+
+
+def describe(thing: Anything) -> dict[str, Any]:
+    """Named figures, each with its unit in its name."""
+    if isinstance(thing, Rig):
+        return {"kind": "rig", **_of_rig(thing)}
+    if isinstance(thing, shot.Shot):
+        return {"kind": "shot", **_of_shot(thing)}
+    if isinstance(thing, Scene):
+        shapes = {kind: len(found) for kind, found in thing if found}
+        return {"kind": "3D scene", **shapes, "depth_range_mm": thing.bounds_mm[:, 2].tolist()}
+    geometry, span = thing.geometry, disparity_span(known_disparity(thing))
+    figures = {"kind": "ray space", "shape": list(thing.shape), "projection": geometry.projection}
+    figures |= {"values": [float(thing.data.min()), float(thing.data.max())], "disparity_px": list(span)}
+    if geometry.is_metric:
+        figures |= dict(zip(("baseline_mm", "focal_length_px", "focus_distance_mm"), geometry.scale, strict=True))
+        figures["depth_range_mm"] = geometry.depth_mm(span[::-1]).tolist()
+    return figures
+
+
+def _of_rig(rig: Rig) -> dict[str, Any]:
+    camera = rig.camera()
+    figures, time_s = summarise(camera, rig.scene.depth_range_mm), rig.time_s(camera)
+    white = rig.electrons_per_second(camera, camera.white_peak()) * time_s
+
+    def snr_db(electrons: float) -> float:
+        electrons = min(electrons, rig.sensor.saturation_e)
+        return 20 * math.log10(electrons / math.sqrt(electrons + rig.sensor.dark_variance_e2))
+
+    light = {"lux": rig.exposure.lux, "time_s": time_s, "total_time_s": time_s * rig.exposures, "white_electrons_per_pixel": white}
+    light |= {"white_share_of_well": white / rig.sensor.saturation_e, "white_snr_db": snr_db(white), "grey_snr_db": snr_db(0.18 * white)}
+    depths = figures.pop("depths")
+    return {**figures, **light, "depths": depths}
+
+
+def _of_shot(recorded: shot.Shot) -> dict[str, Any]:
+    electrons, geometry = recorded.electrons(), recorded.geometry
+    sharp = geometry.disparity(geometry.sharp_mm)
+    return {
+        "shape": list(recorded.data.shape),
+        "model": recorded.model,
+        "seed": recorded.seed,
+        "time_s": recorded.time_s,
+        "mean_electrons": float(electrons.mean(dtype=np.float64)),
+        "most_electrons": float(electrons.max()),
+        "clipped_share": float(1 - recorded.rig.sensor.unclipped(recorded.data).mean()),
+        "ray_space": list(geometry.shape),
+        "baseline_mm": geometry.scale[0],
+        "depth_range_mm": geometry.depth_mm([sharp + 1, sharp - 1]).tolist(),
+    }
