@@ -25,7 +25,9 @@ def _noise(light: str, electrons: Array) -> None:
 
     def with_numpy() -> Array:
         rng = np.random.Generator(np.random.SFC64(0))
-        charge = np.minimum(rng.poisson(electrons), well) + read_noise * rng.standard_normal(electrons.shape, np.float32)
+        charge = np.minimum(rng.poisson(electrons), well) + read_noise * rng.standard_normal(
+            electrons.shape, np.float32
+        )
         return np.rint(gain * charge + black).clip(0, largest).astype(np.uint16)
 
     def same_noise(ours: Array, theirs: Array) -> bool:

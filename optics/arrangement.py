@@ -36,10 +36,12 @@ class Optics(Spec):
         for station in self.stations:
             pupil = station.lens.exit_pupil_distance_mm
             if self.mask and self.mask.distance_mm > pupil * (1 + 1e-9):
-                reason = f"{self.mask.distance_mm:g} mm lies in front of the aperture, which is {pupil:.6g} mm from the sensor"
+                reason = f"{self.mask.distance_mm:g} mm lies in front of the aperture, which is at {pupil:.6g} mm"
                 raise SpecError("mask.distance_mm", reason)
             if self.lenslets and self.lenslets.behind_image <= -pupil:
-                reason = f"{self.lenslets.behind_image:g} mm puts the lenslets in front of the main lens, at {-pupil:.6g} mm"
+                reason = (
+                    f"{self.lenslets.behind_image:g} mm puts the lenslets in front of the main lens, at {-pupil:.6g} mm"
+                )
                 raise SpecError("lenslets.behind_image_mm", reason)
         if self.lens and self.array and not self.array.moving:
             self._check_room(self.array.stations(self.lens))
@@ -61,9 +63,13 @@ class Optics(Spec):
         places, pupils = np.array([s.position for s in stations]), np.array([s.lens.pupil_mm for s in stations])
         order = np.inf if stations[0].lens.stop == "square" else 2
         for index, place in enumerate(places[:-1]):
-            room = np.linalg.norm(places[index + 1 :] - place, order, axis=1) - (pupils[index + 1 :] + pupils[index]) / 2
+            room = (
+                np.linalg.norm(places[index + 1 :] - place, order, axis=1) - (pupils[index + 1 :] + pupils[index]) / 2
+            )
             if room.min() < -1e-9:
-                reason = f"the {pupils[index]:g} mm pupils of two cameras overlap; space them wider, or set moving = true"
+                reason = (
+                    f"the {pupils[index]:g} mm pupils of two cameras overlap; space them wider, or set moving = true"
+                )
                 raise SpecError("array", reason)
 
     @functools.cached_property

@@ -87,5 +87,9 @@ class CameraArray(Spec):
             x, y = np.divide(pose.position_mm, self.converge_mm)
             toe_in = rotation_matrix(np.degrees([math.atan2(y, math.hypot(x, 1)), -math.atan(x), 0]).tolist())
             changed = lens.replace(**{name: value for name, value in own.items() if value is not None})
-            stations.append(Station(changed, np.array(pose.position_mm[::-1]), toe_in @ rotation_matrix(pose.rotation_deg), pose.gain))
+            stations.append(
+                Station(
+                    changed, np.array(pose.position_mm[::-1]), toe_in @ rotation_matrix(pose.rotation_deg), pose.gain
+                )
+            )
         return stations

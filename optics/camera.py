@@ -47,7 +47,9 @@ class Camera:
     def windows(self) -> list[SensorWindow]:
         """The simulated pixels of each station."""
         (height, width), pitch = self.placement.size, self.pixels.pitch_mm
-        return [SensorWindow((height, width), pitch, np.multiply(centre, pitch)) for centre in self.placement.centres_px]
+        return [
+            SensorWindow((height, width), pitch, np.multiply(centre, pitch)) for centre in self.placement.centres_px
+        ]
 
     @property
     def resamples(self) -> bool:
@@ -70,33 +72,33 @@ class Camera:
         """How much of each view's cell, (V, U), the stops leave open; or of a pupil, where that is the smaller."""
         rows, cols = self.placement.cells()
         shares = [
-            open_areas(lens, None, rows.seen_from(y), cols.seen_from(x))[0] / min(rows.width * cols.width, lens.pupil_area_mm2)
+            open_areas(lens, None, rows.seen_from(y), cols.seen_from(x))[0]
+            / min(rows.width * cols.width, lens.pupil_area_mm2)
             for lens, (y, x), *_ in self.optics.stations
         ]
         return np.max(shares, 0).clip(0, 1) if shares else np.ones(self.geometry.views)
 
     def operator(self, cells: Sequence[Cells] | None = None) -> Operator:
-        """From radiance to the irradiance of each pixel, in steradians, for the views' whole cells or the given ones."""
+        """From radiance to each pixel's irradiance, in steradians, for the views' whole cells or the given ones."""
         optics, cells = self.optics, cells or self.placement.cells()
         require_memory(self.shots_shape, np.float32, "the shot")
         if optics.lenslets and optics.lens is None:
-            clear = np.ones((1, *self.geometry.views))
-            return through_lenslets(None, optics.lenslets, lambda _: clear, self.geometry, cells, self.windows[0], (1, 1))
+            return through_lenslets(None, optics.lenslets, None, self.geometry, cells, self.windows[0], (1, 1))
         if self.resamples and not (optics.mask or optics.lenslets):
-            operator = self._warped_sums(cells)
-        else:
-            parts = [self._station(station, window, cells) for station, window in zip(optics.stations, self.windows, strict=True)]
-            operator = parts[0] if len(parts) == 1 else stack(parts)
-        return operator if optics.lenslets else Gain(self._fall_off(), self.shots_shape) @ operator
+            return self._warped_sums(cells)
+        parts = [
+            self._station(station, window, cells) for station, window in zip(optics.stations, self.windows, strict=True)
+        ]
+        return parts[0] if len(parts) == 1 else stack(parts)
 
-    def _fall_off(self) -> Array:
-        """cos⁴ of the chief ray's angle at each pixel."""
-        images = []
-        for station, (size, pitch, centre) in zip(self.optics.stations, self.windows, strict=True):
-            y, x = ((centres(n, pitch) + middle) / station.lens.exit_pupil_distance_mm for n, middle in zip(size, centre, strict=True))
-            images.append(np.square(1 / ((1 + y * y).astype(np.float32)[:, None] + (x * x).astype(np.float32))))
-        factor = np.array(images) if len(images) == 1 else np.repeat(images, self.optics.patterns, 0)
-        return factor[..., None] if len(self.shots_shape) == 4 else factor
+    def _fall_off(self, lens: Lens, window: SensorWindow) -> Operator:
+        y, x = (
+            (centres(n, window.pitch_mm) + middle).astype(np.float32)
+            for n, middle in zip(window.size, window.centre_mm, strict=True)
+        )
+        shape = (self.optics.patterns, *self.shots_shape[1:])
+        # One factor for each element, as NumPy broadcasts slowly along a short last axis.
+        return Gain(lens.fall_off(y[:, None], x.repeat(self.geometry.channels)).reshape(1, *shape[1:]), shape)
 
     def _areas(self, station: Station, cells: Sequence[Cells]) -> Array:
         rows, cols = (along.seen_from(position) for along, position in zip(cells, station.position, strict=True))
@@ -121,7 +123,9 @@ class Camera:
             weights = self._areas(station, cells) / station.lens.image_distance_mm**2
             shot, rows, cols = lit = np.nonzero(weights)
             pictures.append(Picture(station, window.centre_mm, rows, cols, index * len(weights) + shot, weights[lit]))
-        return resample(pictures, self.geometry, cells, self.pixels.pitch_mm, self.shots_shape[:1], self.shots_shape[1:3])
+        return resample(
+            pictures, self.geometry, cells, self.pixels.pitch_mm, self.shots_shape[:1], self.shots_shape[1:3]
+        )
 
     def _station(self, station: Station, window: SensorWindow, cells: Sequence[Cells]) -> Operator:
         """One station's shots. If its elements cannot read the ray space as it is, a warp first brings it to them."""
@@ -137,9 +141,12 @@ class Camera:
             rows, cols = self.placement.parity
             operator = through_lenslets(lens, optics.lenslets, pupil, geometry, cells, window, (rows, cols))
         elif optics.mask:
-            operator = _through_mask(lens, optics.mask, areas / lens.image_distance_mm**2, geometry.shape, cells, window)
+            operator = _through_mask(
+                lens, optics.mask, areas / lens.image_distance_mm**2, geometry.shape, cells, window
+            )
         else:
             operator = ViewMix(areas / lens.image_distance_mm**2, geometry.shape)
+        operator = operator if optics.lenslets else self._fall_off(lens, window) @ operator
         return operator @ warp if warp else operator
 
     def _own_rays(
@@ -159,19 +166,30 @@ class Camera:
         rows, cols = (grid.ravel() for grid in np.meshgrid(*index, indexing="ij"))
         picture = Picture(station, window.centre_mm / scale, rows, cols, np.arange(len(rows)), np.ones(len(rows)))
         centre = window.centre_mm / scale / pitch
-        geometry = Geometry(shape, self.geometry.scale[0], lens.image_distance_mm / pitch, lens.focus_distance_mm, tuple(centre))
+        geometry = Geometry(
+            shape, self.geometry.scale[0], lens.image_distance_mm / pitch, lens.focus_distance_mm, tuple(centre)
+        )
         own = [
             Cells(along.view[chosen], along.middle[chosen], along.width).seen_from(position)
             for along, chosen, position in zip(cells, index, station.position, strict=True)
         ]
-        return resample([picture], self.geometry, cells, pitch, shape[:2], size), geometry, own, areas[:, index[0]][:, :, index[1]]
+        return (
+            resample([picture], self.geometry, cells, pitch, shape[:2], size),
+            geometry,
+            own,
+            areas[:, index[0]][:, :, index[1]],
+        )
 
 
-def _through_mask(lens: Lens, mask: Mask, weights: Array, shape: Shape, cells: Sequence[Cells], window: SensorWindow) -> Operator:
-    """The ray from the pixel at x through the pupil at a crosses the mask at x·(1 − m/e) − a·m/s', e being the exit pupil."""
+def _through_mask(
+    lens: Lens, mask: Mask, weights: Array, shape: Shape, cells: Sequence[Cells], window: SensorWindow
+) -> Operator:
+    """The ray from x through the pupil at a crosses the mask at x·(1 − m/e) − a·m/s', with the exit pupil at e."""
     values, pitch = mask.values, mask.pitch_um / 1000
     if values.shape[3:] not in ((), shape[4:]):
-        raise RayspaceError(f"the mask has {values.shape[3]} colours and the scene {math.prod(shape[4:])}; they must agree")
+        raise RayspaceError(
+            f"the mask has {values.shape[3]} colours and the scene {math.prod(shape[4:])}; they must agree"
+        )
     per_pixel = max(1 - mask.distance_mm / lens.exit_pupil_distance_mm, 0) / pitch
     per_aperture = mask.distance_mm / lens.image_distance_mm / pitch
     shadows = []
@@ -180,4 +198,4 @@ def _through_mask(lens: Lens, mask: Mask, weights: Array, shape: Shape, cells: S
         middle = per_pixel * pixels - per_aperture * along.middle[:, None] - mask.offset_um[axis] / mask.pitch_um
         taps = footprint_taps(middle + (count - 1) / 2, per_pixel * window.pitch_mm, per_aperture * along.width)
         shadows.append(Shadow(*taps.on(count, periodic=mask.tile)))
-    return MaskedSum(np.broadcast_to(values, (len(weights), *values.shape[1:])), *shadows, weights, shape)  # type: ignore[call-arg]
+    return MaskedSum(np.broadcast_to(values, (len(weights), *values.shape[1:])), shadows[0], shadows[1], weights, shape)

@@ -20,14 +20,17 @@ _STEP_PX = 0.75  # the most that a point may move between neighbouring sub-views
 _MOST_SUBVIEWS = 64
 
 
-def dense_shots(camera: Camera, scene: Scene | RaySpace, subviews: int | None = None, subpixels: int | None = None) -> Array:
+def dense_shots(
+    camera: Camera, scene: Scene | RaySpace, subviews: int | None = None, subpixels: int | None = None
+) -> Array:
     """The irradiance of each pixel, as `camera.operator()` would give it for infinitely many views.
 
     `subviews` and `subpixels` cut each cell and each pixel of the ray space along each axis. Only a 3D scene has
     sub-pixels; it gets two where the camera resamples.
     """
     source = _Source(camera, scene, subviews)
-    if isinstance(scene, Scene) and (subpixels := subpixels or 1 + camera.resamples) > 1:
+    subpixels = subpixels or 1 + camera.resamples
+    if isinstance(scene, Scene) and subpixels > 1:
         geometry = camera.geometry
         finer = geometry.replace(
             shape=(*geometry.views, *(subpixels * length for length in geometry.size), *geometry.shape[4:]),
@@ -62,7 +65,9 @@ def disparity_range(geometry: Geometry, scene: Scene | RaySpace) -> tuple[float,
         centre_px=np.multiply(geometry.centre_px, 96 / max(geometry.size)),
     )
     corners = itertools.product(*(np.unique([(1 - views) / 2, 0, (views - 1) / 2]) for views in geometry.views))
-    depths = np.concatenate([scene.depth_mm(geometry).ravel(), *(scene.depth_mm(probe, view).ravel() for view in corners)])
+    depths = np.concatenate(
+        [scene.depth_mm(geometry).ravel(), *(scene.depth_mm(probe, view).ravel() for view in corners)]
+    )
     seen = geometry.disparity(depths[np.isfinite(depths)])
     return (float(seen.min()), float(seen.max())) if seen.size else (0.0, 0.0)
 
@@ -73,7 +78,9 @@ class _Source:
     def __init__(self, camera: Camera, scene: Scene | RaySpace, subviews: int | None) -> None:
         self._camera, self._scene, geometry = camera, scene, camera.geometry
         optics, cell = camera.optics, max(camera.placement.cell_mm)
-        self.has_small_pupils = any(station.lens.pupil_mm < cell * 0.999 for station in optics.stations) and bool(optics.array)
+        self.has_small_pupils = any(station.lens.pupil_mm < cell * 0.999 for station in optics.stations) and bool(
+            optics.array
+        )
         if subviews == 1:
             self.parts = [1, 1]
             return
@@ -89,9 +96,6 @@ class _Source:
                 f"points move by {movement:.0f} pixels from view to view, and the dense model sums up to"
                 f' {_MOST_SUBVIEWS * _STEP_PX:.0f}; use model = "trace", more views or a higher f-number'
             )
-        if optics.lens and optics.lenslets and optics.lenslets.vergences.any() and not (optics.lenslets.behind_image or subviews):
-            # A lenslet 1.0 camera that is out of focus draws the pupil's rim only as finely as its sub-views.
-            count = max(count, round(cell / optics.lens.image_distance_mm * optics.lenslets.gap / camera.pixels.pitch_mm))
         count = max(count, 1)
         count += self.has_small_pupils and not count % 2  # a camera in the middle of a cell then has a sub-view there
         stretched = [isinstance(scene, RaySpace) and views == 1 for views in geometry.views]
@@ -103,7 +107,10 @@ class _Source:
         for offset in itertools.product(*(centres(count, 1 / count).tolist() for count in self.parts)):
             cells = self._camera.placement.cells(self.parts, offset)
             if not (lit_only and stations) or any(
-                all(abs(along.middle - place).min() < (along.width + station.lens.pupil_mm) / 2 * 0.999999 for along, place in zip(cells, station.position, strict=True))
+                all(
+                    abs(along.middle - place).min() < (along.width + station.lens.pupil_mm) / 2 * 0.999999
+                    for along, place in zip(cells, station.position, strict=True)
+                )
                 for station in stations
             ):
                 yield offset[0], offset[1]

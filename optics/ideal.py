@@ -33,7 +33,9 @@ def midpath_mask(masks: ArrayLike, shear_px: float, shape: Sequence[int]) -> Ope
     shape, cells = ray_space_shape(shape), finite_floats(masks, "masks")
     shear = finite_floats(shear_px, "shear_px")
     if cells.ndim < 3 or cells.shape[3:] not in ((), shape[4:]) or not cells.size:
-        raise RayspaceError(f"masks must have the shape (K, h, w) or, with the scene's C, (K, h, w, C), not {cells.shape}")
+        raise RayspaceError(
+            f"masks must have the shape (K, h, w) or, with the scene's C, (K, h, w, C), not {cells.shape}"
+        )
     if shear.ndim:
         raise RayspaceError(f"shear_px must be one number, not an array of the shape {shear.shape}")
 

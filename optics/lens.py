@@ -29,9 +29,14 @@ class Lens(Spec):
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         nearest = self.focal_length_mm / self.pupil_magnification
-        for key, distances in (("focus_distance_mm", [self.focus_distance_mm]), ("focus_stack_mm", self.focus_stack_mm)):
+        for key, distances in (
+            ("focus_distance_mm", [self.focus_distance_mm]),
+            ("focus_stack_mm", self.focus_stack_mm),
+        ):
             if min(distances, default=math.inf) <= nearest:
-                raise SpecError(key, f"{min(distances):g} mm forms no image; focus beyond the focal point, at {nearest:g} mm")
+                raise SpecError(
+                    key, f"{min(distances):g} mm forms no image; focus beyond the focal point, at {nearest:g} mm"
+                )
         return self
 
     @property
@@ -56,6 +61,10 @@ class Lens(Spec):
     def blur_mm(self, depth_mm: float) -> float:
         """The width on the sensor of a point at this depth: D·s'·|1/Z − 1/s|."""
         return self.pupil_mm * self.image_distance_mm * abs(1 / depth_mm - 1 / self.focus_distance_mm)
+
+    def fall_off(self, y_mm: Array, x_mm: Array) -> Array:
+        """cos⁴ of the chief ray's angle at these places in the image."""
+        return 1 / (1 + (y_mm**2 + x_mm**2) / self.exit_pupil_distance_mm**2) ** 2
 
     def distort(self, slopes: Array) -> Array:
         """Where the chief rays of these slopes, (..., 2), land, in units of the image distance."""

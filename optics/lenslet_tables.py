@@ -56,18 +56,18 @@ class _Paraxial(NamedTuple):
 def through_lenslets(
     lens: Lens | None,
     lenslets: Lenslets,
-    pupil: Pupil,
+    pupil: Pupil | None,
     geometry: Geometry,
     cells: Sequence[Cells],
     window: SensorWindow,
     parity: tuple[int, int],
 ) -> Operator:
-    """The shots of a lenslet camera, or without `lens` of integral pickup."""
+    """The shots of a lenslet camera, or without `lens` and `pupil` of integral pickup."""
     ray = _paraxial(lens, lenslets, geometry, window.pitch_mm)
     scale, size = 1 + lenslets.gap / ray.pupil_distance, np.array(window.size)
     half = (size / 2 + ray.radius_px) * window.pitch_mm
     middles, kinds = lenslets.lattice((window.centre_mm - half) / scale, (window.centre_mm + half) / scale, parity)
-    table = np.empty(len(middles), LENSLET)
+    table = np.zeros(len(middles), LENSLET)
     table["centre"] = (middles * scale - window.centre_mm) / window.pitch_mm + (size - 1) / 2
     table["aperture"] = ray.aperture[0] * middles
     table["place"] = ray.place[0] * middles - geometry.centre_px + (np.array(geometry.size) - 1) / 2
@@ -79,25 +79,14 @@ def through_lenslets(
     width = 2 * lenslets.radius_mm
     turns_little = abs(ray.aperture[2]).max() * width < abs(ray.aperture[1]) / 2
     # Where place hangs on the lenslet alone and direction on the pixel alone, the gather splits in two and is faster.
-    if lens and turns_little and np.ptp(ray.place[2]) == 0 and abs(ray.place[1]) * ray.radius_px < 1e-3 > abs(shear):
+    if pupil and turns_little and np.ptp(ray.place[2]) == 0 and abs(ray.place[1]) * ray.radius_px < 1e-3 > abs(shear):
         footprints = _footprints(table, ray, lenslets)
         spreads = _spreads(ray, lenslets, pupil, cells)
         shots: list[Operator] = [MicroImages(footprints, spread, geometry.shape, window.size) for spread in spreads]
     else:
-        pupils = pupil(cells)
-        blur = max(abs(ray.place[2]).max(), abs(ray.aperture[2]).max() / min(along.width for along in cells)) * width
-        rows, cols = (np.stack([along.low, along.high, shear * along.view], 1) for along in cells)
-        distance = np.full((len(lenslets.normals), 1), lenslets.lit_cells * lenslets.pitch_mm / 2 / window.pitch_mm)
-        rays = Rays(
-            per_pixel=(float(ray.aperture[1]), float(ray.place[1])),
-            strips=lenslets.strips(min(math.ceil(1.5 * blur - 0.5), 8) or 1),
-            cells=(rows, cols),
-            pupil=pupils[0],
-            radius=ray.radius_px,
-            walls=np.empty((0, 3)) if lens or lenslets.is_upright else np.hstack([lenslets.normals, distance]),
-            slope=0.0 if lens else window.pitch_mm / lenslets.gap,
-        )
-        shots = [LensletGather(table, rays._replace(pupil=np.array(each, order="C")), geometry.shape, window.size) for each in pupils]
+        table["kind"] = kinds
+        shared = _shared_rays(ray, lenslets, pupil, cells, shear, window.pitch_mm)
+        shots = [LensletGather(table, rays, geometry.shape, window.size) for rays in shared]
     return shots[0] if len(shots) == 1 else stack(shots)
 
 
@@ -118,6 +107,31 @@ def _paraxial(lens: Lens | None, lenslets: Lenslets, geometry: Geometry, pitch_m
     return _Paraxial(first, second, distance, float(radius) + 0.5)
 
 
+def _shared_rays(
+    ray: _Paraxial, lenslets: Lenslets, pupil: Pupil | None, cells: Sequence[Cells], shear: float, pitch_mm: float
+) -> list[Rays]:
+    """For each shot, what the general gather needs besides the lenslets. Integral pickup has no `pupil`."""
+    blur = max(abs(ray.place[2]).max(), abs(ray.aperture[2]).max() / min(along.width for along in cells))
+    strips = lenslets.strips(min(math.ceil(3 * blur * lenslets.radius_mm - 0.5), 8) or 1)
+    rows, cols = (np.stack([along.low, along.high, shear * along.view], 1) for along in cells)
+    q, walls = np.linspace(-ray.radius_px, ray.radius_px, 257), np.empty((0, 3))
+    if pupil:
+        pupils, trims = (
+            pupil(cells),
+            np.stack([_trims(ray, kind, strips, pupil, cells, q) for kind in range(len(lenslets.powers))], 1),
+        )
+    else:
+        fall_off = 1 / (1 + np.add.outer(q**2, q**2) * (pitch_mm / lenslets.gap) ** 2) ** 2
+        pupils, trims = np.ones((1, len(rows), len(cols))), np.tile(fall_off, (1, len(lenslets.powers), 1, 1))
+        if not lenslets.is_upright:
+            walls = np.insert(lenslets.normals, 2, lenslets.lit_cells * lenslets.pitch_mm / 2 / pitch_mm, axis=1)
+    per_pixel = (float(ray.aperture[1]), float(ray.place[1]))
+    return [
+        Rays(per_pixel, strips, (rows, cols), weights, ray.radius_px, walls, trim)
+        for weights, trim in zip(pupils, trims, strict=True)
+    ]
+
+
 def _footprints(table: Array, ray: _Paraxial, lenslets: Lenslets) -> Footprints:
     """The pixels of the ray space that each lenslet covers, and where its micro-image lies."""
     scale, strips = abs(float(ray.place[2][0])), lenslets.strips(8)
@@ -126,7 +140,13 @@ def _footprints(table: Array, ray: _Paraxial, lenslets: Lenslets) -> Footprints:
     taps = int((np.ceil(table["place"] + half + 0.5 - 1e-9) - scene).max(initial=1))
     borders = ((scene - table["place"])[..., None] + np.arange(taps + 1) - 0.5).T
     down, across = (
-        np.stack([np.diff(((borders[:, axis] / scale - strip[axis]) / strip[2 + axis]).clip(-0.5, 0.5), axis=0).T for strip in strips], 1)
+        np.stack(
+            [
+                np.diff(((borders[:, axis] / scale - strip[axis]) / strip[2 + axis]).clip(-0.5, 0.5), axis=0).T
+                for strip in strips
+            ],
+            1,
+        )
         for axis in (0, 1)
     )
     stencil = (down * strips[:, 4:]).transpose(0, 2, 1) @ across * table["gain"][:, None, None]
@@ -137,19 +157,38 @@ def _footprints(table: Array, ray: _Paraxial, lenslets: Lenslets) -> Footprints:
 
 def _spreads(ray: _Paraxial, lenslets: Lenslets, pupil: Pupil, cells: Sequence[Cells]) -> list[Spread]:
     """For each shot, how the views spread over the pixels of a micro-image."""
-    pixels = np.arange(1 - math.ceil(ray.radius_px), math.ceil(ray.radius_px) + 1)
-    widths = (abs(ray.aperture[1]), abs(ray.aperture[2][0]) * math.sqrt(lenslets.area_mm2))
+    pixels, strips = np.arange(1 - math.ceil(ray.radius_px), math.ceil(ray.radius_px) + 1), lenslets.strips(1)
+    fine, coarse = (
+        pixels - np.arange(count + extra)[:, None] / count for count, extra in ((_PHASES, 0), (_TRIM_PHASES, 1))
+    )
+    rows, cols = (_shares(ray, 0, strips[0], axis, along, fine).transpose(1, 0, 2) for axis, along in enumerate(cells))
+    trims = _trims(ray, 0, strips, pupil, cells, coarse.ravel()).reshape(-1, *coarse.shape * 2).transpose(0, 1, 3, 2, 4)
+    return [Spread(rows, cols, weights, trim) for weights, trim in zip(pupil(cells), trims, strict=True)]
 
-    def shares(along: Cells, phases: Array) -> Array:
-        aperture = ray.aperture[1] * (pixels - phases[:, None, None])
-        return share_below(along.high[:, None] - aperture, *widths) - share_below(along.low[:, None] - aperture, *widths)
+
+def _shares(ray: _Paraxial, kind: int, strip: Array, axis: int, along: Cells, q: Array) -> Array:
+    """The share that each cell has of the pixels at `q`, through one strip of a lenslet: (cells, *q.shape)."""
+    aperture = ray.aperture[1] * q + ray.aperture[2][kind] * strip[axis]
+    widths = (abs(ray.aperture[1]), abs(ray.aperture[2][kind]) * strip[2 + axis])
+    return share_below(np.subtract.outer(along.high, aperture), *widths) - share_below(
+        np.subtract.outer(along.low, aperture), *widths
+    )
+
+
+def _trims(ray: _Paraxial, kind: int, strips: Array, pupil: Pupil, cells: Sequence[Cells], q: Array) -> Array:
+    """The kernels spread a cell's light evenly, though the stop's rim may cross it. Factors, (K, q, q), undo that."""
 
     def white(grid: Sequence[Cells]) -> Array:
-        phases = np.arange(_TRIM_PHASES + 1) / _TRIM_PHASES
-        return np.einsum("avi,kvu,buj->kabij", shares(grid[0], phases), pupil(grid), shares(grid[1], phases), optimize=True)
+        open_shares = pupil(grid)
+        return np.asarray(
+            sum(
+                strip[4]
+                * _shares(ray, kind, strip, 0, grid[0], q).T
+                @ open_shares
+                @ _shares(ray, kind, strip, 1, grid[1], q)
+                for strip in strips
+            )
+        )
 
-    # A cell spreads its light evenly, though the stop's rim may cross it. The trim gives each pixel its true share.
     even, true = white(cells), white([along.cut(-(-_PUPIL_SAMPLES // len(along.middle))) for along in cells])
-    trims = np.divide(true, even, out=np.zeros(even.shape), where=even > 1e-12)
-    rows, cols = (shares(along, np.arange(_PHASES) / _PHASES) for along in cells)
-    return [Spread(rows, cols, weights, trim) for weights, trim in zip(pupil(cells), trims, strict=True)]
+    return np.divide(true, even, out=np.zeros(even.shape), where=even > 1e-12 * strips[:, 4].sum())

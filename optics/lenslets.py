@@ -46,7 +46,10 @@ class Lenslets(Spec):
             raise SpecError("gap_mm", "is missing; pinholes have no focal length to stand in for it")
         if self.is_round and self.area_mm2 > math.pi / 4 * self.pitch_mm**2 * (1 + 1e-9):
             most = math.pi / 4 / _ROW_STEP[self.grid]
-            raise SpecError("pinhole_um" if self.pinhole_um else "fill_factor", f"makes neighbours overlap; discs fill at most {most:.3f} of this grid")
+            raise SpecError(
+                "pinhole_um" if self.pinhole_um else "fill_factor",
+                f"makes neighbours overlap; discs fill at most {most:.3f} of this grid",
+            )
         if self.behind_image_mm == "focused" and (self.pinhole_um or abs(self.vergences.mean() * self.gap) < 1e-9):
             raise SpecError("behind_image_mm", '"focused" needs lenses whose gap_mm differs from their focal length')
         return self
@@ -127,7 +130,7 @@ class Lenslets(Spec):
         """Which of these offsets from the middle of a lens, (..., 2), lie inside it."""
         if self.is_round:
             return (offsets_mm**2).sum(-1) <= self.radius_mm**2
-        return (abs(offsets_mm @ self.normals.T) <= self.pitch_mm / 2 * math.sqrt(self.fill_factor or 1)).all(-1)
+        return abs(offsets_mm @ self.normals.T).max(-1) <= self.pitch_mm / 2 * math.sqrt(self.fill_factor or 1)
 
     def lattice(self, low_mm: Array, high_mm: Array, parity: tuple[int, int]) -> tuple[Array, Array]:
         """The middles, (L, 2), of the lenses between two corners, and which kind each is.

@@ -27,9 +27,13 @@ def as_pattern(values: object, name: str = "the pattern") -> Array:
     """Checked transmissions, (K, rows, columns[, C]), from an array that may lack the K."""
     pattern = finite_floats(values, name)  # type: ignore[arg-type]
     if pattern.ndim not in (2, 3, 4) or not pattern.size:
-        raise RayspaceError(f"{name} must be (rows, columns), (K, rows, columns) or (K, rows, columns, C), not {pattern.shape}")
+        raise RayspaceError(
+            f"{name} must be (rows, columns), (K, rows, columns) or (K, rows, columns, C), not {pattern.shape}"
+        )
     if pattern.min() < 0 or pattern.max() > 1:
-        raise RayspaceError(f"{name} runs from {pattern.min():g} to {pattern.max():g}; scale it to transmissions from 0 to 1")
+        raise RayspaceError(
+            f"{name} runs from {pattern.min():g} to {pattern.max():g}; scale it to transmissions from 0 to 1"
+        )
     return pattern[None] if pattern.ndim == 2 else pattern
 
 
@@ -57,9 +61,13 @@ def _from_table(file: Path) -> Array:
         try:
             rows.append([_number(field) for field in fields])
         except ValueError:
-            raise RayspaceError(f"{file}, line {number}: {line[:40]!r} is not a row of numbers; keep only the cells") from None
+            raise RayspaceError(
+                f"{file}, line {number}: {line[:40]!r} is not a row of numbers; keep only the cells"
+            ) from None
         if len(rows[-1]) != len(rows[0]):
-            raise RayspaceError(f"{file}, line {number} has {len(rows[-1])} cells, but the first row has {len(rows[0])}")
+            raise RayspaceError(
+                f"{file}, line {number} has {len(rows[-1])} cells, but the first row has {len(rows[0])}"
+            )
     return np.array(rows)
 
 

@@ -23,7 +23,9 @@ def make(name: str, cells: int | Cells, shots: int = 1, seed: int = 0) -> Array:
         raise unknown("pattern", name, GENERATORS)
     rows, cols = map(int, np.broadcast_to(cells, 2))
     if min(rows, cols, shots) < 1 or shots * rows * cols > _LARGEST_SIDE**2:
-        raise RayspaceError(f"a pattern needs 1 to {_LARGEST_SIDE}² cells over all its shots, not {shots}×{rows}×{cols}")
+        raise RayspaceError(
+            f"a pattern needs 1 to {_LARGEST_SIDE}² cells over all its shots, not {shots}×{rows}×{cols}"
+        )
     return GENERATORS[name]((rows, cols), shots, seed).astype(np.float64)
 
 
@@ -35,7 +37,9 @@ def _open(cells: Cells, shots: int, seed: int) -> Array:
 def _pinhole(cells: Cells, shots: int, seed: int) -> Array:
     """One clear cell: the middle one for one shot, and for more, cells that are evenly spaced in reading order."""
     count = math.prod(cells)
-    places = np.linspace(0, count - 1, shots).round() if shots > 1 else np.array([cells[0] // 2 * cells[1] + cells[1] // 2])
+    places = (
+        np.linspace(0, count - 1, shots).round() if shots > 1 else np.array([cells[0] // 2 * cells[1] + cells[1] // 2])
+    )
     return (np.arange(count) == places[:, None]).reshape(shots, *cells)
 
 

@@ -76,7 +76,7 @@ def natural_shape(optics: Optics, pixels: PixelGrid) -> tuple[tuple[int, int], t
 
 
 def place_window(optics: Optics, pixels: PixelGrid, shape: Shape, field_mm: Sequence[float]) -> Placement:
-    """Put one scene pixel on one sensor pixel, or lenslet, at `field_mm` from the axis, and the views across the pupil."""
+    """Put a scene pixel on a sensor pixel or a lenslet, `field_mm` off the axis, and the views across the pupil."""
     if optics.lens is None:
         return _place_before_lenslets(optics, pixels, shape)
     lens, views, pitch = optics.lens, np.array(shape[:2]), sample_pitch_mm(optics, pixels)
@@ -92,7 +92,9 @@ def place_window(optics: Optics, pixels: PixelGrid, shape: Shape, field_mm: Sequ
 
     scale = sensor_scale(optics) / pixels.pitch_mm
     slopes = centre * pitch / lens.image_distance_mm
-    middles = np.array([station.image_mm(slopes - station.position / lens.focus_distance_mm) for station in optics.stations])
+    middles = np.array(
+        [station.image_mm(slopes - station.position / lens.focus_distance_mm) for station in optics.stations]
+    )
     wanted, sensor = np.array(shape[2:4]), np.array(pixels.shape)
     if optics.lenslets:  # whole micro-images, with the pixels where the sensor has them
         wanted = np.round(wanted * pitch * scale + 2 * _overhang_mm(optics) / pixels.pitch_mm).astype(int)
@@ -101,10 +103,14 @@ def place_window(optics: Optics, pixels: PixelGrid, shape: Shape, field_mm: Sequ
     room, ideal = (sensor - size) // 2, np.round(middles * scale)
     seen = np.minimum(ideal + wanted / 2, sensor / 2) - np.maximum(ideal - wanted / 2, -sensor / 2)
     if (seen.max(0) <= 0).any():
-        raise RayspaceError(f"the scene falls beside the sensor of {sensor[0]}×{sensor[1]} pixels; check field_mm and the poses")
+        raise RayspaceError(
+            f"the scene falls beside the sensor of {sensor[0]}×{sensor[1]} pixels; check field_mm and the poses"
+        )
     share = (seen.clip(0) / np.minimum(wanted, np.array(shape[2:4]) * pitch * scale)).clip(0, 1).prod(1).min()
     if share < 0.99:
-        message = f"only {share:.0%} of the {shape[2]}×{shape[3]} scene falls on the sensor; crop it, or enlarge the sensor"
+        message = (
+            f"only {share:.0%} of the {shape[2]}×{shape[3]} scene falls on the sensor; crop it, or enlarge the sensor"
+        )
         warnings.warn(message, RayspaceWarning, stacklevel=2)
     return Placement(geometry, cell.tolist(), size.tolist(), ideal.clip(-room, room).tolist(), list(shape[2:4]))
 
@@ -152,15 +158,21 @@ def place_metric(optics: Optics, pixels: PixelGrid, geometry: Geometry) -> Place
         slopes = _CORNERS * optics.lenslets.lit_width_mm / optics.lenslets.gap + 0 * apertures
     else:
         size, inside = list(pixels.shape), [(_CORNERS * station.lens.pupil_mm)[:, None] for station in optics.stations]
-        apertures = np.array([station.position + corners for station, corners in zip(optics.stations, inside, strict=True)])
-        slopes = np.array([s.slopes(_CORNERS * image_size, corners) for s, corners in zip(optics.stations, inside, strict=True)])
+        apertures = np.array(
+            [station.position + corners for station, corners in zip(optics.stations, inside, strict=True)]
+        )
+        slopes = np.array(
+            [s.slopes(_CORNERS * image_size, corners) for s, corners in zip(optics.stations, inside, strict=True)]
+        )
     needed, held = 2 * abs(apertures).reshape(-1, 2).max(0), baseline * np.array(geometry.views)
     if (needed > held * (1 + 1e-6)).any():
         raise RayspaceError(
             f"the camera takes rays across {needed[0]:.4g}×{needed[1]:.4g} mm, but the scene's views span"
-            f" {held[0]:.4g}×{held[1]:.4g} mm; use a smaller aperture or array, or placement = \"window\""
+            f' {held[0]:.4g}×{held[1]:.4g} mm; use a smaller aperture or array, or placement = "window"'
         )
-    nearest = (np.round(apertures / baseline + (np.array(geometry.views) - 1) / 2) - (np.array(geometry.views) - 1) / 2) * baseline
+    nearest = (
+        np.round(apertures / baseline + (np.array(geometry.views) - 1) / 2) - (np.array(geometry.views) - 1) / 2
+    ) * baseline
     places = view_pixels(geometry, slopes, nearest, apertures).reshape(-1, 2)
     if (excess := max(-0.5 - places.min(), (places - geometry.size).max() + 0.5)) > 0.5:
         raise RayspaceError(

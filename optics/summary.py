@@ -41,7 +41,13 @@ def summarise(camera: Camera, depth_range_mm: tuple[float, float] | None = None)
     rows = []
     for depth in np.unique([*depths, *(depth_range_mm or ())]).tolist():
         blur = lens.blur_mm(depth) if lens else _pickup_blur_mm(lenslets, depth) if lenslets else 0
-        rows.append({"depth_mm": depth, "disparity_px": float(geometry.disparity(depth)), "blur_px": blur / camera.pixels.pitch_mm})
+        rows.append(
+            {
+                "depth_mm": depth,
+                "disparity_px": float(geometry.disparity(depth)),
+                "blur_px": blur / camera.pixels.pitch_mm,
+            }
+        )
     return {**figures, "depths": rows}
 
 

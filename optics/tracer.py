@@ -45,14 +45,20 @@ def trace_shots(camera: Camera, scene: Scene, samples: int = 128) -> Array:
     """The irradiance of each pixel for unit radiance, from `samples` rays through each lens that lights it."""
     shots = []
     for index, window in enumerate(camera.windows):
-        axes = (centres(length, window.pitch_mm) + middle for length, middle in zip(window.size, window.centre_mm, strict=True))
+        axes = (
+            centres(length, window.pitch_mm) + middle
+            for length, middle in zip(window.size, window.centre_mm, strict=True)
+        )
         pixels = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 2)
         launch = launcher(camera, index, samples)
 
         def shade(part: Array, index: int = index, launch: Callable[[Array], Bundle] = launch) -> Array:
             rays = launch(part)
             light = rays.weight * _radiance(camera, index, scene, rays)[:, None]
-            sums = [np.bincount(rays.pixel, column, len(part)) for column in light.reshape(len(light), math.prod(light.shape[1:])).T]
+            sums = [
+                np.bincount(rays.pixel, column, len(part))
+                for column in light.reshape(len(light), math.prod(light.shape[1:])).T
+            ]
             return np.reshape(sums, (*light.shape[1:], len(part)))
 
         batches = np.array_split(pixels, -(-len(pixels) * samples // _BATCH))
@@ -83,14 +89,18 @@ def launcher(camera: Camera, index: int, samples: int) -> Callable[[Array], Bund
         rays.weight = rays.weight * np.ones((1, optics.patterns, 1))
         if mask := optics.mask:
             rays.advance(image_z + mask.distance_mm, "mask")
-            rays.weight = rays.weight * _transmission(mask.values, (-1000 * rays.place - mask.offset_um) / mask.pitch_um, mask.tile)
+            rays.weight = rays.weight * _transmission(
+                mask.values, (-1000 * rays.place - mask.offset_um) / mask.pitch_um, mask.tile
+            )
         if lens:
             rays.advance(lens_z, "lens")
             rays.slope = rays.slope - rays.place / focal
             rays.advance(0)
             rays.weight = rays.weight * _in_stop(lens, rays.place / (1 + 1e-9))[:, None, None]
         if lens and (code := optics.code):
-            rays.weight = rays.weight * _transmission(code.values, rays.place / lens.pupil_mm * code.values.shape[1:3], False)
+            rays.weight = rays.weight * _transmission(
+                code.values, rays.place / lens.pupil_mm * code.values.shape[1:3], False
+            )
         return rays
 
     return launch
@@ -123,12 +133,20 @@ def _cos4(slopes: Array) -> Array:
 
 def _bundle(pixel: Array, place: Array, target: Array, weight: Array, z: float, distance: float) -> Bundle:
     """Rays from `place` on the sensor toward `target`, both (pixels, samples, 2)."""
-    rays = Bundle(np.repeat(pixel, place.shape[1]), place.reshape(-1, 2), ((target - place) / distance).reshape(-1, 2), np.broadcast_to(weight, place.shape[:2]).reshape(-1, 1, 1), z)
+    rays = Bundle(
+        np.repeat(pixel, place.shape[1]),
+        place.reshape(-1, 2),
+        ((target - place) / distance).reshape(-1, 2),
+        np.broadcast_to(weight, place.shape[:2]).reshape(-1, 1, 1),
+        z,
+    )
     rays.advance(z, "sensor")
     return rays
 
 
-def _toward_pupil(lens: Lens, window: SensorWindow, samples: int, image_z: float, exit_z: float) -> Callable[[Array], Bundle]:
+def _toward_pupil(
+    lens: Lens, window: SensorWindow, samples: int, image_z: float, exit_z: float
+) -> Callable[[Array], Bundle]:
     in_pixel, in_pupil = _samples(samples, lens.pupil_mm / 2, lambda places: _in_stop(lens, places))
     distance, scale = exit_z - image_z, lens.pupil_magnification
 
@@ -141,7 +159,13 @@ def _toward_pupil(lens: Lens, window: SensorWindow, samples: int, image_z: float
 
 
 def _from_lenslets(
-    camera: Camera, lenslets: Lenslets, window: SensorWindow, samples: int, image_z: float = 0, exit_z: float = math.inf, lens: Lens | None = None
+    camera: Camera,
+    lenslets: Lenslets,
+    window: SensorWindow,
+    samples: int,
+    image_z: float = 0,
+    exit_z: float = math.inf,
+    lens: Lens | None = None,
 ) -> Callable[[Array], Bundle]:
     from scipy.spatial import KDTree
 
@@ -150,7 +174,9 @@ def _from_lenslets(
     distance = exit_z - z
     if lens:  # no ray from farther than this, across the gap, can reach the exit pupil
         bend = abs(lenslets.vergences - 1 / distance).max() * lenslets.radius_mm
-        reach = gap * (lens.pupil_magnification * lens.pupil_mm / distance / (2 if lens.stop == "round" else 2**0.5) + bend)
+        reach = gap * (
+            lens.pupil_magnification * lens.pupil_mm / distance / (2 if lens.stop == "round" else 2**0.5) + bend
+        )
     else:
         reach = lenslets.lit_cells * lenslets.cell_radius_mm
     reach += window.pitch_mm / 2**0.5
@@ -168,7 +194,9 @@ def _from_lenslets(
         else:
             between_walls = abs((place - middle) @ lenslets.normals.T) <= lenslets.lit_cells * lenslets.pitch_mm / 2
             weight = _cos4((place - middle) / gap) * between_walls.all(-1)
-        rays = _bundle(pairs["i"], place, middle + in_lenslet, weight * lenslets.area_mm2 / gap**2 / len(in_pixel), z - gap, gap)
+        rays = _bundle(
+            pairs["i"], place, middle + in_lenslet, weight * lenslets.area_mm2 / gap**2 / len(in_pixel), z - gap, gap
+        )
         rays.advance(z, "lenslets")
         rays.slope = rays.slope - (lenslets.powers[kinds[pairs["j"]], None, None] * in_lenslet).reshape(-1, 2)
         return rays

@@ -26,7 +26,9 @@ class Canvas:
         self._margin = [(outer - inner) // 2 for outer, inner in zip(self.size, shape[2:4], strict=True)]
         self.inside = tuple(slice(m, m + length) for m, length in zip(self._margin, shape[2:4], strict=True))
 
-    def layers(self, disparities: ArrayLike, taps: Callable[[Array], Taps] = cubic_taps, *, grey: bool = False) -> Operator:
+    def layers(
+        self, disparities: ArrayLike, taps: Callable[[Array], Taps] = cubic_taps, *, grey: bool = False
+    ) -> Operator:
         """From one picture at each disparity, (K, *size[, C]), to the ray space of their sum."""
         planes, shape = np.atleast_1d(disparities)[:, None], self.shape[:4] if grey else self.shape
         rows, cols = (taps(-planes * centres(views) - m) for views, m in zip(shape[:2], self._margin, strict=True))

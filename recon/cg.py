@@ -43,29 +43,3 @@ def conjugate_gradients(
         direction *= size / before
         direction += steer
     return x
-
-
-def posterior_coefficients(covariance: Map, weights: Array, data: Array, *, iterations: int) -> Array:
-    """Solve (G + 1/weights)·c = data, G being the `covariance` that a prior gives the measurements.
-
-    These are conjugate gradients in the inner product of G (Gratton and Tshimanga 2009). They take the steps that
-    they would take on the unknowns, so stopping early is safe, yet hold only vectors of the measurements' size.
-    """
-    coefficients, residual = np.zeros_like(data), weights * data
-    direction, image = residual.copy(), covariance(residual)
-    size = start = dot(residual, image)
-    for remaining in reversed(range(iterations)):
-        change = direction + weights * image
-        curvature = dot(change, image)
-        if curvature <= 0:
-            break
-        coefficients += size / curvature * direction
-        if not remaining:
-            break
-        residual -= size / curvature * change
-        steer = covariance(residual)
-        size, before = dot(residual, steer), size
-        if size <= 1e-7 * start:
-            break
-        direction, image = residual + size / before * direction, steer + size / before * image
-    return coefficients

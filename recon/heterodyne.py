@@ -23,7 +23,7 @@ def is_heterodyne(problem: Problem) -> bool:
     periods, camera = _periods_px(problem), problem.camera
     if periods is None or camera is None or problem.measurements.shape != (1, *problem.geometry.shape[2:]):
         return False
-    return bool((periods * 4 <= problem.geometry.size).all() and (periods >= 2).all())
+    return bool((periods * 4 <= problem.geometry.size).all() and (periods >= 3).all())
 
 
 def heterodyne(problem: Problem) -> Array:
@@ -34,29 +34,51 @@ def heterodyne(problem: Problem) -> Array:
     """
     periods = _periods_px(problem)
     if periods is None or not is_heterodyne(problem):
-        raise RayspaceError("Fourier decoding needs one unfiltered shot through a tiled mask that repeats 4 times or more")
+        raise RayspaceError(
+            "Fourier decoding needs one unfiltered shot through a tiled mask that repeats 4 times or more"
+        )
     operator, (views, size) = problem.operator, (problem.geometry.views, problem.geometry.size)
     shadows = operator.adjoint(np.ones_like(problem.measurements)).reshape(-1, *size, problem.geometry.channels)
     shot = np.atleast_3d(problem.measurements[0])
-    # Windowed carriers measure the shadows' harmonics without leaking, though the shot holds no whole count of periods.
+    # Along each axis: the harmonics that the views need, and one more at each end, which the mask leaves empty.
+    orders = [
+        np.arange(-(half := min(count // 2, int((period - 1) / 2))) - 1, half + 2)
+        for count, period in zip(views, periods, strict=True)
+    ]
     down, across = (
-        np.exp(-2j * np.pi * np.outer(np.arange(-(half := min(count // 2, int((period - 1) / 2))), half + 1), centres(length)) / period)
-        for count, length, period in zip(views, size, periods, strict=True)
+        np.exp(-2j * np.pi * np.outer(n, centres(length)) / period)
+        for n, length, period in zip(orders, size, periods, strict=True)
     )
+    # A taper measures the shadows' harmonics without leaking, though the shot holds no whole count of periods.
     tapers = [np.hanning(length + 2)[1:-1] / np.hanning(length + 2).sum() for length in size]
     mixing = np.einsum("mi,vijc,nj->cmnv", down * tapers[0], shadows, across * tapers[1], optimize=True)
-    mixing = mixing.reshape(shot.shape[2], -1, len(shadows))
-    # The mean picture comes first, so that what leaks from its tile into the faint ones is only its detail.
+    # The mean picture comes out first, so that only its detail leaks into the faint tiles.
     white = shadows.sum(0)
     mean = _low_pass(shot, periods) / _low_pass(white, periods)
-    tiles = np.array([_low_pass((shot - mean * white) * np.outer(m, n)[..., None], periods) for m in down for n in across])
+    tiles = np.array(
+        [[_low_pass((shot - mean * white) * np.outer(m, n)[..., None], periods) for n in across] for m in down]
+    )
+    used, leak = _leak(
+        np.mean(abs(tiles) ** 2, (2, 3, 4)), np.hypot.outer(orders[0] / periods[0], orders[1] / periods[1])
+    )
     estimate = np.empty(shadows.shape, shot.dtype)
-    for channel, matrix in enumerate(mixing):
-        # The mask's own detail aliases into the tiles, and that sets how much may be asked of weak harmonics.
+    for channel, harmonics in enumerate(mixing):
+        matrix, found = harmonics[used], tiles[used][..., channel]
         gram = matrix @ matrix.conj().T
-        unmix = matrix.conj().T @ np.linalg.inv(gram + 0.01 * np.linalg.norm(gram, 2) * np.eye(len(gram)))
-        estimate[..., channel] = mean[..., channel] + np.tensordot(unmix, tiles[..., channel], 1).real
+        strength = max(np.sum(np.mean(abs(found) ** 2, (1, 2)) / leak - 1) / np.sum(gram.diagonal().real / leak), 0)
+        unmix = strength * matrix.conj().T @ np.linalg.inv(strength * gram + np.diag(leak))
+        estimate[..., channel] = mean[..., channel] + np.tensordot(unmix, found, 1).real
     return estimate.reshape(operator.input_shape)
+
+
+def _leak(power: Array, frequency: Array) -> tuple[Array, Array]:
+    """Which tiles carry views, and how much detail of the scene aliases into each of them.
+
+    The empty tiles around them hold only that detail. Its power is taken to fall with the cube of the frequency.
+    """
+    inner = np.pad(np.ones(np.subtract(power.shape, 2), bool), 1)
+    used = inner & (frequency > 0)
+    return used, 2 * np.median((power * frequency**3)[~inner]) / frequency[used] ** 3 + 1e-9 * power.max() + 1e-30
 
 
 def _low_pass(image: Array, periods: Array) -> Array:

@@ -10,7 +10,9 @@ from rayspace.recon.problem import Problem
 from rayspace.recon.survey import Survey
 
 
-def least_squares(problem: Problem, *, across_views: float = 0.05, across_pixels: float = 0.2, iterations: int = 100) -> Array:
+def least_squares(
+    problem: Problem, *, across_views: float = 0.05, across_pixels: float = 0.2, iterations: int = 100
+) -> Array:
     """Minimise Σ (A·x − y)²/variance + Σ (difference of neighbours along v, u, y and x)²/σ².
 
     σ is `across_views` or `across_pixels` times the size of the scene's values, so the balance follows the noise.

@@ -14,7 +14,10 @@ def require_supported(problem: Problem) -> None:
     excess = max(-low, high) / LARGEST_DISPARITY
     if excess <= 1:
         return
-    mends = [f"{math.ceil(max(problem.geometry.views) * excess)} views a side", f"pixels binned {math.ceil(excess)} times"]
+    mends = [
+        f"{math.ceil(max(problem.geometry.views) * excess)} views a side",
+        f"pixels binned {math.ceil(excess)} times",
+    ]
     if problem.camera and (lens := problem.camera.optics.lens) and not problem.camera.optics.array:
         mends.insert(0, f"f/{math.ceil(10 * lens.f_number * excess) / 10:g}")
     raise RayspaceError(

@@ -48,7 +48,9 @@ def run(problem: Problem, method: str | Reconstructor) -> Array:
     name = f"the result of {getattr(method, '__name__', method)}"
     estimate = as_float(find(method)(problem), name)
     if estimate.shape != problem.operator.input_shape:
-        raise RayspaceError(f"{name} has the shape {estimate.shape}, not the ray space's {problem.operator.input_shape}")
+        raise RayspaceError(
+            f"{name} has the shape {estimate.shape}, not the ray space's {problem.operator.input_shape}"
+        )
     return require_finite(estimate, name)
 
 
@@ -74,12 +76,18 @@ def solve(
     data = require_finite(as_float(measurements, "measurements"), "measurements")
     sigma = require_finite(as_float(noise_sigma, "noise_sigma"), "noise_sigma").astype(data.dtype)
     if data.shape != operator.output_shape:
-        raise RayspaceError(f"the measurements have the shape {data.shape}, but the operator gives {operator.output_shape}")
-    fits = sigma.ndim <= data.ndim and all(n in (1, m) for n, m in zip(sigma.shape[::-1], data.shape[::-1], strict=False))
+        raise RayspaceError(
+            f"the measurements have the shape {data.shape}, but the operator gives {operator.output_shape}"
+        )
+    fits = sigma.ndim <= data.ndim and all(
+        n in (1, m) for n, m in zip(sigma.shape[::-1], data.shape[::-1], strict=False)
+    )
     if not fits or sigma.min() < 0:
         raise RayspaceError(f"noise_sigma must be 0 or more, as a number or an array that broadcasts to {data.shape}")
     if disparity_range is not None and not disparity_range[0] <= disparity_range[1]:
         raise RayspaceError(f"disparity_range must run from low to high, not {disparity_range}")
     rounding = 1e-4 * float(abs(data).max()) or 1e-4  # noiseless data would give infinite weights
     variance = np.maximum(sigma, rounding) ** 2
-    return run(Problem(operator, data, variance, np.array(True), Geometry(operator.input_shape), None, disparity_range), method)
+    return run(
+        Problem(operator, data, variance, np.array(True), Geometry(operator.input_shape), None, disparity_range), method
+    )

@@ -1,5 +1,6 @@
 """Explain the measurements by one picture at one disparity, and tell how well that works at each place."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +10,20 @@ import scipy.ndimage
 from rayspace.core.arrays import Array
 from rayspace.core.grid import linear_taps
 from rayspace.recon.canvas import Canvas, PicturePrior
-from rayspace.recon.cg import conjugate_gradients
+from rayspace.recon.cg import conjugate_gradients, dot
 from rayspace.recon.problem import Problem
 from rayspace.recon.survey import Survey
 
-_MISFIT = 0.1  # how far a scene departs from the nearest plane, as a share of its contrast
-_ITERATIONS = 3
+_ITERATIONS, _TOLERANCE = 10, 0.01
 
 
 class Plane(NamedTuple):
-    """The picture on the canvas, less the mean; minus the log of the evidence there; and the freedoms that it used."""
+    """One fit."""
 
-    picture: Array
-    cost: Array
-    freedoms: float
+    picture: Array  # on the canvas, less the mean
+    cost: Array  # minus the logarithm of the evidence at each place
+    freedoms: float  # used, for each measurement
+    misfit: float  # the variance of the residual beyond the noise, in the scene's units
 
 
 def blur(images: Array, sigma: float) -> Array:
@@ -36,16 +37,20 @@ def summed_channels(ray_space: Array) -> Array:
 
 
 class PlaneFitter:
-    """Wiener estimates through any operator, by conjugate gradients with a preconditioner in the Fourier domain."""
+    """Wiener estimates through any operator, by conjugate gradients with a preconditioner in the Fourier domain.
 
-    def __init__(self, problem: Problem, survey: Survey, canvas: Canvas, prior: PicturePrior) -> None:
+    `misfit` is the variance, in the scene's units, by which the measurements depart from those of any one plane.
+    """
+
+    def __init__(self, problem: Problem, survey: Survey, canvas: Canvas, prior: PicturePrior, misfit: float) -> None:
         self._operator, self._survey, self._canvas, self._prior = problem.operator, survey, canvas, prior
         dtype, valid = problem.measurements.dtype, np.broadcast_to(problem.valid, survey.white.shape)
-        self._weights = (valid / (problem.variance + _MISFIT**2 * prior.contrast * survey.white**2)).astype(dtype)
+        self._weights = (valid / (problem.variance + misfit * survey.white**2)).astype(dtype)
         self._evidence = problem.operator.adjoint(self._weights * survey.offset)
         self._density = summed_channels(survey.locate(valid.astype(dtype)))
-        self._per_pixel = max(float(self._density.sum(dtype=np.float64)) / np.prod(canvas.shape[2:4]), 1e-6)
-        self._noise = 0.1 * float(np.mean(self._weights * problem.variance)) + 1e-6
+        self._per_pixel = max(float(self._density.sum(dtype=np.float64)) / math.prod(canvas.shape[2:4]), 1e-6)
+        self._noise = float(np.mean(self._weights * problem.variance)) + 1e-5
+        self._response_to_white = max(dot(self._weights * survey.white, survey.white), 1e-30)
         phases = scipy.fft.rfft2(np.random.default_rng(0).standard_normal((len(prior.power), *canvas.size)))
         self._probe = (phases / abs(phases)).astype(np.result_type(dtype, 1j))
 
@@ -66,22 +71,28 @@ class PlaneFitter:
             lambda z: normal(z) + z / prior.power,
             prior.analyse(layer.adjoint(self._evidence)),
             iterations=_ITERATIONS,
+            tolerance=_TOLERANCE,
             precondition=lambda residual: posterior * residual,
         )
         # Minus twice the log likelihood is the misfit, the picture's own energy and a log determinant. Its scale is
         # unknown from place to place, which puts the first two under a logarithm.
-        residual = self._survey.offset - observe(coefficients)
+        squares = self._weights * (self._survey.offset - observe(coefficients)) ** 2
         aligned = self._canvas.layers(disparity, linear_taps, grey=True)
-        misfit = aligned.adjoint(summed_channels(self._survey.locate(self._weights * residual**2)))[0]
+        misfit = aligned.adjoint(summed_channels(self._survey.locate(squares)))[0]
         count = aligned.adjoint(self._density)[0]
-        energy = np.square(scipy.fft.irfft2(coefficients / np.sqrt(prior.power), self._canvas.size, norm="ortho")).sum(0)
+        energy = np.square(scipy.fft.irfft2(coefficients / np.sqrt(prior.power), self._canvas.size, norm="ortho")).sum(
+            0
+        )
         local = (misfit + 1e-3 * self._per_pixel) / (count + 1e-3 * self._per_pixel) + energy / self._per_pixel
         determinant = np.log1p(response * prior.power).sum(0).mean() / self._per_pixel
-        cost = np.log(blur(local, 1.1) + self._noise) + 0.15 * np.log(blur(local, 5) + self._noise) + 0.7 * determinant
-        return Plane(prior.synthesise(coefficients, shape)[0], cost, float((response * posterior).sum(0).mean() / self._per_pixel))
+        local += 0.1 * self._noise
+        cost = np.log(blur(local, 1.1)) + 0.15 * np.log(blur(local, 5)) + 0.7 * determinant
+        freedoms = float((response * posterior).sum(0).mean() / self._per_pixel)
+        excess = max(float(squares.sum(dtype=np.float64)) - self._noise * squares.size, 0) / self._response_to_white
+        return Plane(prior.synthesise(coefficients, shape)[0], cost, freedoms, excess)
 
     def _response(self, probed: Array, disparity: float) -> Array:
-        """The nearest convolution to the normal operator, as a spectrum. Beyond the plane's blur its kernel is noise."""
+        """The spectrum of the convolution nearest the normal operator. Past the plane's blur its kernel is noise."""
         size, shape = self._canvas.size, self._canvas.shape
         kernel = scipy.fft.irfft2((probed * self._probe.conj()).mean(0), size)
         down, across = (

@@ -26,12 +26,16 @@ class Survey:
             probe[...] = 0
         probe.flat[rng.integers(probe.size, size=max(probe.size // 2000, 16))] = 1
         sparse = operator.forward(probe)
-        self._signs = None if sparse.min() >= -1e-4 * sparse.max() else rng.choice([-1, 1], data.shape).astype(data.dtype)
+        self._signs = (
+            None if sparse.min() >= -1e-4 * sparse.max() else rng.choice([-1, 1], data.shape).astype(data.dtype)
+        )
         spread = np.sqrt(np.mean(sparse**2) / probe.mean())
         self.white: Array = sum(responses[1:], responses[0]) if self._signs is None else np.full_like(data, spread)
 
         # Where the operator cannot tell the channels apart, the least solution is grey.
-        weights = np.broadcast_to(problem.valid, data.shape).astype(data.dtype) / max(float(self.white.max()), 1e-30) ** 2
+        weights = (
+            np.broadcast_to(problem.valid, data.shape).astype(data.dtype) / max(float(self.white.max()), 1e-30) ** 2
+        )
         weighted = [weights * response for response in responses]
         gram = [[dot(one, other) for other in responses] for one in weighted]
         self.mean: Array = np.linalg.lstsq(gram, [dot(one, data) for one in weighted], rcond=1e-5)[0].astype(data.dtype)

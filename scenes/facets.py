@@ -39,7 +39,11 @@ class Facet:
     def texel_mm(self) -> float:
         """The size of the texture's finest detail."""
         rows, cols = self.texture.shape[:2]
-        return np.inf if rows * cols == 1 else min(self.size[0] / self.repeats[0] / cols, self.size[1] / self.repeats[1] / rows)
+        return (
+            np.inf
+            if rows * cols == 1
+            else min(self.size[0] / self.repeats[0] / cols, self.size[1] / self.repeats[1] / rows)
+        )
 
     def moved(self, rotation: Array, shift: Array) -> "Facet":
         """The facet, turned about the origin and then shifted."""

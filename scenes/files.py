@@ -53,7 +53,11 @@ def save(scene: RaySpace | ArrayLike, path: PathLike, *, bits: int | None = None
     require_writable(path)
     require_finite(scene.data, "the ray space")
     if path.suffix.lower() in store.SUFFIXES:
-        extras = {"geometry": dataclasses.asdict(scene.geometry), "disparity": scene.disparity, "coverage": scene.coverage}
+        extras = {
+            "geometry": dataclasses.asdict(scene.geometry),
+            "disparity": scene.disparity,
+            "coverage": scene.coverage,
+        }
         store.write(path, KIND, {"data": scene.data, **extras})
     elif path.suffix.lower() == ".npy":
         with writing(path) as draft, draft.open("wb") as file:

@@ -44,7 +44,12 @@ def read_folder(folder: Path, transfer: Transfer | None, views: tuple[int, int] 
     grid = arrange(folder, settings.pop("views", views), thumbnails)
     files = [file for row in grid for file in row]
     shape = (len(grid), len(grid[0]), *read_all(files[:1])[0].shape)
-    data = _decoded(files, shape, transfer, lambda file: pictures.pop(file) if file in pictures else without_alpha(read_picture(file)))
+    data = _decoded(
+        files,
+        shape,
+        transfer,
+        lambda file: pictures.pop(file) if file in pictures else without_alpha(read_picture(file)),
+    )
     truth = folder / "gt_disp_lowres.pfm"
     return RaySpace(data, Geometry(shape, **settings), disparity=_read_pfm(truth) if truth.exists() else None)
 
@@ -58,7 +63,9 @@ def write_folder(scene: RaySpace, folder: Path, bits: int | None) -> None:
     is_picture = scene.geometry.channels in (1, 3)
     bits = bits or (16 if is_picture and 0 <= scene.data.min() <= scene.data.max() <= 1 else 32)
     if bits not in (8, 16, 32) or (bits != 32 and not is_picture):
-        raise RayspaceError(f"bits must be 32 or, for grey and RGB, 8 or 16; not {bits} for {scene.geometry.channels} channels")
+        raise RayspaceError(
+            f"bits must be 32 or, for grey and RGB, 8 or 16; not {bits} for {scene.geometry.channels} channels"
+        )
     suffix = "tif" if bits == 32 else "png"
     with writing(folder) as draft:
         draft.mkdir()
@@ -68,14 +75,23 @@ def write_folder(scene: RaySpace, folder: Path, bits: int | None) -> None:
             if bits == 32:
                 import imageio.v3
 
-                layout = {"photometric": "minisblack", "planarconfig": "contig"} if scene.geometry.channels not in (1, 3) else {}
+                layout = (
+                    {"photometric": "minisblack", "planarconfig": "contig"}
+                    if scene.geometry.channels not in (1, 3)
+                    else {}
+                )
                 imageio.v3.imwrite(file, scene.data[view].astype(np.float32), plugin="tifffile", **layout)
             else:
                 write_png(file, encode(scene.data[view], np.uint8 if bits == 8 else np.uint16))
 
         map_threads(write, np.ndindex(scene.geometry.views))
         coverage = None if scene.coverage is None else scene.coverage.tolist()
-        about = {"version": _VERSION, "suffix": suffix, "geometry": dataclasses.asdict(scene.geometry), "coverage": coverage}
+        about = {
+            "version": _VERSION,
+            "suffix": suffix,
+            "geometry": dataclasses.asdict(scene.geometry),
+            "coverage": coverage,
+        }
         (draft / _SIDECAR).write_text(json.dumps(about, indent=1))
         if scene.disparity is not None:
             np.save(draft / "disparity.npy", scene.disparity)

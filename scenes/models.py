@@ -37,19 +37,29 @@ class House(Shape):
     def _parts(self) -> list[Facet]:
         width, height, depth = self.size_mm
         rise, front = 0.4 * height, -0.48 * depth
-        wall = {"colour": (1.0, 0.8, 0.55), "tile_mm": width}
+        wall: dict[str, Any] = {"colour": (1.0, 0.8, 0.55), "tile_mm": width}
         slope, ridge = math.degrees(math.atan2(rise, width / 2)), rise / 2 - height / 2
         parts: list[Shape] = [
             Box(centre_mm=(0, rise / 2, 0), size_mm=(0.9 * width, height - rise, -2 * front), **wall),
             Plane(centre_mm=(0, ridge, front), size_mm=(width, rise), outline="triangle", **wall),
-            Box(centre_mm=(0, 0.32 * height, front), size_mm=(0.18 * width, 0.36 * height, 0.04 * depth), colour=(0.15, 0.4, 1.0)),
+            Box(
+                centre_mm=(0, 0.32 * height, front),
+                size_mm=(0.18 * width, 0.36 * height, 0.04 * depth),
+                colour=(0.15, 0.4, 1.0),
+            ),
         ]
         for side in (-1, 1):
             roof = (math.hypot(rise, width / 2), 0.03 * height, depth)
-            tiles = {"texture": "leaves", "colour": (1.0, 0.2, 0.12), "tile_mm": width}
-            parts.append(Box(centre_mm=(side * width / 4, ridge, 0), size_mm=roof, rotation_deg=(0, 0, side * slope), **tiles))
+            tiles: dict[str, Any] = {"texture": "leaves", "colour": (1.0, 0.2, 0.12), "tile_mm": width}
+            parts.append(
+                Box(centre_mm=(side * width / 4, ridge, 0), size_mm=roof, rotation_deg=(0, 0, side * slope), **tiles)
+            )
         for x, y in ((-0.27, 0.1), (0.27, 0.1), (0, -0.22)):
-            pane = {"size_mm": (0.16 * width, 0.16 * height, 0.02 * depth), "texture": "checker", "tile_mm": 0.32 * width}
+            pane: dict[str, Any] = {
+                "size_mm": (0.16 * width, 0.16 * height, 0.02 * depth),
+                "texture": "checker",
+                "tile_mm": 0.32 * width,
+            }
             parts.append(Box(centre_mm=(x * width, y * height, front), colour=(0.7, 0.85, 0.95), **pane))
         return [facet for part in parts for facet in part.facets()]
 

@@ -71,7 +71,7 @@ def _numbered(files: list[Path], views: tuple[int, int] | None, thumbnails: Call
         raise RayspaceError(f"the numbering breaks after {after}; a view is missing or doubled there")
     files = [files[index] for index in np.argsort(running)]
     width = views[1] if views else _row_length(thumbnails(files), files[0].parent)
-    if views and min(views) < 1 or views and math.prod(views) != len(files):
+    if (views and min(views) < 1) or (views and math.prod(views) != len(files)):
         raise RayspaceError(f"{files[0].parent} holds {len(files)} views, which do not fill a grid of {views}")
     return [files[start : start + width] for start in range(0, len(files), width)]
 
@@ -102,5 +102,6 @@ def _row_length(pictures: Array, folder: Path) -> int:
     if 0 < typical / 1.5 <= change.min() and change.max() < 1.5 * typical and count != 4:
         return count
     raise RayspaceError(
-        f"cannot tell the grid of the {count} views in {folder}; remove any extra file, or give views=(rows, columns) or --views"
+        f"cannot tell the grid of the {count} views in {folder};"
+        " remove any extra file, or give views=(rows, columns) or --views"
     )

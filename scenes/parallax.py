@@ -68,7 +68,7 @@ def _sweep(views: Array, shifts: Array, planes: Array) -> tuple[Array, Array]:
 def _between(position: float, count: int) -> tuple[np.uint64, np.uint64, np.float32]:
     """The two samples around `position`, held inside the picture, and the share of the second."""
     position = min(max(position, 0), count - 1)
-    first = np.int32(position)
+    first = int(np.int32(position))
     return np.uint64(first), np.uint64(min(first + 1, count - 1)), np.float32(position - first)
 
 
@@ -133,7 +133,13 @@ def warp_views(scene: RaySpace, disparity: Array, offset: tuple[float, float], s
     out = np.empty((rows * cols, *size, scene.geometry.channels), scene.data.dtype)
     places = np.indices((rows, cols)).reshape(2, -1).T - np.array([rows // 2, cols // 2]) + np.array(offset, np.float64)
     data = frozen(np.ascontiguousarray(scene.data))
-    arguments = (data, np.array(disparity, np.float32), np.ascontiguousarray(places), np.array([*offset, still], np.float64), out)
+    arguments = (
+        data,
+        np.array(disparity, np.float32),
+        np.ascontiguousarray(places),
+        np.array([*offset, still], np.float64),
+        out,
+    )
     split(_warp, len(out), *arguments, work_bytes=10 * out.nbytes)
     return out.reshape(scene.shape)
 

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rayspace.core.errors import RayspaceError
 from rayspace.scenes import textures
@@ -15,30 +17,35 @@ from rayspace.scenes.shapes import Plane
 _TEXTURES = 32  # of each kind; scenes share them, and differ in how they turn, scale and colour them
 
 
-def procedural(geometry: Geometry, *, seed: int = 0, disparity: tuple[float, float] = (-1.5, 1.5), planes: int = 20) -> Scene:
+def procedural(
+    geometry: Geometry, *, seed: int = 0, disparity: tuple[float, float] = (-1.5, 1.5), planes: int = 20
+) -> Scene:
     """A random scene that fills the views of `geometry`, with all its surfaces inside the range of `disparity`."""
     baseline, focal_length, focus = geometry.scale
     low, high = disparity
     if not low <= high or seed < 0:
-        raise RayspaceError(f"disparity must run from low to high and the seed be 0 or more, not {disparity} and {seed}")
-    if not np.isfinite(geometry.depth_mm(low)):
+        raise RayspaceError(
+            f"disparity must run from low to high and the seed be 0 or more, not {disparity} and {seed}"
+        )
+    farthest, nearest = geometry.depth_mm(disparity).tolist()
+    if farthest == math.inf:
         least = -baseline * focal_length / focus
         raise RayspaceError(f"a disparity of {low} lies beyond infinity, which is at {least:.3g}; raise it")
     rng = np.random.default_rng(seed)
     palette = [(str(rng.choice(["leaves", "noise"])), int(rng.integers(_TEXTURES))) for _ in range(6)]
     height, width = geometry.size
 
-    def plane(level: float, place_px: Sequence[float], size_px: float, outline: str) -> Plane:
+    def plane(level: float, place_px: ArrayLike, size_px: float, outline: Any) -> Plane:
         depth = float(geometry.depth_mm(level))
         mm_per_px = depth / focal_length
-        room = min(depth - geometry.depth_mm(high), geometry.depth_mm(low) - depth, 0.3 * depth)
+        room = min(depth - nearest, farthest - depth, 0.3 * depth)
         tilt = math.degrees(math.asin(min(0.7 * room / (size_px * mm_per_px), 0.7)))
         name, number = palette[rng.integers(len(palette))]
         colour = np.exp(rng.normal(0, 0.3, 3))
         y, x = np.add(place_px, geometry.centre_px) * mm_per_px
         return Plane(
             centre_mm=(x, y, depth),
-            rotation_deg=(*rng.uniform(-tilt, tilt, 2), rng.uniform(0, 360)),
+            rotation_deg=(rng.uniform(-tilt, tilt), rng.uniform(-tilt, tilt), rng.uniform(0, 360)),
             size_mm=size_px * mm_per_px * np.array([1, 1 if outline == "rectangle" else rng.uniform(0.4, 1)]),
             outline=outline,
             outline_seed=int(rng.integers(256)),
@@ -54,7 +61,7 @@ def procedural(geometry: Geometry, *, seed: int = 0, disparity: tuple[float, flo
         place = rng.uniform(-0.55, 0.55, 2) * geometry.size
         outline = str(rng.choice(["leaf", "leaf", "leaf", "rectangle", "triangle"]))
         shapes.append(plane(level, place, math.sqrt(height * width) * rng.uniform(0.12, 0.55), outline))
-    return Scene(plane=shapes)
+    return Scene.of(*shapes)
 
 
 def random_ray_space(

@@ -52,7 +52,7 @@ class RaySpace:
         return self.data[self._index(row, 0), self._index(col, 1)]
 
     def epipolar(self, *, row: int | None = None, col: int | None = None) -> Array:
-        """One pixel row across the centre row of views, (U, W[, C]), or one column down their centre column, (V, H[, C])."""
+        """A pixel row across the middle views, (U, W[, C]); or a pixel column down them, (V, H[, C])."""
         if row is not None and col is not None:
             raise RayspaceError("an epipolar image takes either a row or a col")
         if col is None:
@@ -76,12 +76,16 @@ class RaySpace:
         spare = self.geometry.views - ((counts - 1) * step + 1)
         if min(*counts, step) < 1 or spare.min() < 0:
             raise RayspaceError(f"{views} views at a step of {step} do not fit in a grid of {self.geometry.views}")
-        index = tuple(slice(left // 2, left // 2 + (n - 1) * step + 1, step) for left, n in zip(spare, counts, strict=True))
+        index = tuple(
+            slice(left // 2, left // 2 + (n - 1) * step + 1, step) for left, n in zip(spare, counts, strict=True)
+        )
         data, baseline = self.data[index], self.geometry.baseline_mm
         geometry = self.geometry.replace(shape=data.shape, baseline_mm=baseline and baseline * step)
         same_centre = self.disparity is not None and not (spare % 2).any()
         disparity = step * np.asarray(self.disparity) if same_centre else None
-        return RaySpace(data, geometry, disparity=disparity, coverage=None if self.coverage is None else self.coverage[index])
+        return RaySpace(
+            data, geometry, disparity=disparity, coverage=None if self.coverage is None else self.coverage[index]
+        )
 
     def _index(self, index: int | None, axis: int) -> int:
         length = self.shape[axis]

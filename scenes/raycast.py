@@ -53,7 +53,10 @@ def _spread(rays: Array, count: int, axis: int, depth: float) -> tuple[float, fl
 def _misses(facet: Any, axis: int, spread: tuple[float, float, float, float], depth: float) -> bool:
     low, high, least, most = spread
     near, far = facet.low[2] - depth, facet.high[2] - depth
-    first, last = min(least * near, least * far, most * near, most * far), max(least * near, least * far, most * near, most * far)
+    first, last = (
+        min(least * near, least * far, most * near, most * far),
+        max(least * near, least * far, most * near, most * far),
+    )
     return low + first > facet.high[axis] or high + last < facet.low[axis]
 
 
@@ -80,7 +83,10 @@ def _intersect(facet: Any, index: int, atlas: Array, rays: Array, count: int) ->
         across, down = px * ax + py * ay + pz * az + 0.5, px * bx + py * by + pz * bz + 0.5
         if not (0 <= across <= 1 and 0 <= down <= 1):
             continue
-        if rows * cols > 1 and _bilinear(atlas, start, cols, 1, _sample_axis(down, 1, rows), _sample_axis(across, 1, cols)) < level:
+        if (
+            rows * cols > 1
+            and _bilinear(atlas, start, cols, 1, _sample_axis(down, 1, rows), _sample_axis(across, 1, cols)) < level
+        ):
             continue
         rays[_DISTANCE, n], rays[_ACROSS, n], rays[_DOWN, n], rays[_HIT, n] = t, across, down, index
 
@@ -102,20 +108,28 @@ def _cast(tables: Tables, rays: Array, count: int) -> None:
             continue
         facet = facets[int(rays[_HIT, n])]
         start, rows, cols = facet.texture[0], facet.texture[1], facet.texture[2]
-        y, x = _sample_axis(rays[_DOWN, n], facet.repeats[1], rows), _sample_axis(rays[_ACROSS, n], facet.repeats[0], cols)
+        y, x = (
+            _sample_axis(rays[_DOWN, n], facet.repeats[1], rows),
+            _sample_axis(rays[_ACROSS, n], facet.repeats[0], cols),
+        )
         for c in range(3):
             rays[_COLOUR + c, n] = facet.colour[c] * _bilinear(atlas, start + c, cols, 3, y, x)
 
 
 @kernel
-def cast_rays(start: int, stop: int, tables: Tables, origins: Array, directions: Array, colour: Array, distance: Array) -> None:
+def cast_rays(
+    start: int, stop: int, tables: Tables, origins: Array, directions: Array, colour: Array, distance: Array
+) -> None:
     """Bundles `start` to `stop` of any rays, (N, 3)."""
     rays = np.empty((_ROWS, BUNDLE))
     for first in range(start * BUNDLE, stop * BUNDLE, BUNDLE):
         count = min(BUNDLE, len(origins) - first)
         for n in range(count):
             for axis in range(3):
-                rays[_ORIGIN + axis, n], rays[_DIRECTION + axis, n] = origins[first + n, axis], directions[first + n, axis]
+                rays[_ORIGIN + axis, n], rays[_DIRECTION + axis, n] = (
+                    origins[first + n, axis],
+                    directions[first + n, axis],
+                )
         _cast(tables, rays, count)
         for n in range(count):
             distance[first + n] = rays[_DISTANCE, n]

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pydantic
@@ -50,7 +50,10 @@ class Scene(Spec):
     def of(cls, *shapes: Spec) -> "Scene":
         """A scene of these shapes."""
         names = [type(shape).__name__.lower() for shape in shapes]
-        return cls(**{kind: [s for s, name in zip(shapes, names, strict=True) if name == kind] for kind in names})
+        tables: dict[str, Any] = {
+            kind: [s for s, name in zip(shapes, names, strict=True) if name == kind] for kind in names
+        }
+        return cls(**tables)
 
     @functools.cached_property
     def _facets(self) -> list[Facet]:
@@ -78,7 +81,7 @@ class Scene(Spec):
         return self._cast(origins, directions)[0]
 
     def depth_mm(self, geometry: Geometry, view: tuple[float, float] = (0.0, 0.0)) -> Array:
-        """The depth behind the middle of each pixel, (H, W), from `view` steps off the centre. The sky is at infinity."""
+        """The depth behind the middle of each pixel, (H, W), from `view` steps off the centre. Sky is infinite."""
         baseline, focal_length, focus = geometry.scale
         y, x = (
             (centres(length) + middle) / focal_length - baseline * steps / focus
@@ -126,10 +129,12 @@ class Scene(Spec):
     def _cast(self, origins: ArrayLike, directions: ArrayLike) -> tuple[Array, Array]:
         rays = [finite_floats(origins, "origins"), finite_floats(directions, "directions")]
         if any(part.shape[-1:] != (3,) for part in rays):
-            raise RayspaceError(f"origins and directions need a last axis of 3, not {rays[0].shape} and {rays[1].shape}")
+            raise RayspaceError(
+                f"origins and directions need a last axis of 3, not {rays[0].shape} and {rays[1].shape}"
+            )
         shape = np.broadcast_shapes(*(part.shape for part in rays))
         colour, distance = np.empty(shape, np.float32), np.empty(shape[:-1])
-        flat = [np.require(np.broadcast_to(part, shape).reshape(-1, 3), requirements="CW") for part in rays]
+        flat = [np.require(np.broadcast_to(part, shape).reshape(-1, 3), requirements=["C", "W"]) for part in rays]
         arguments = (self._tables, *flat, colour.reshape(-1, 3), distance.reshape(-1))
         split(raycast.cast_rays, -(-distance.size // raycast.BUNDLE), *arguments, work_bytes=_RAY_BYTES * distance.size)
         return colour, distance

@@ -35,7 +35,9 @@ def leaves(rng: np.random.Generator) -> Array:
     count, smallest = 1500, rng.uniform(2, 5)
     values = np.zeros((SIDE, SIDE, 3))
     radii = np.sort(np.minimum(smallest / np.sqrt(rng.random(count)), SIDE / 4))[::-1]
-    for radius, centre, colour in zip(radii, SIDE * rng.random((count, 2)), rng.standard_normal((count, 3)), strict=True):
+    for radius, centre, colour in zip(
+        radii, SIDE * rng.random((count, 2)), rng.standard_normal((count, 3)), strict=True
+    ):
         rows, cols = (np.arange(int(at - radius - 1), int(at + radius + 2)) for at in centre)
         cover = (radius + 0.5 - np.hypot(rows[:, None] - centre[0], cols - centre[1])).clip(0, 1)[..., None]
         index = (rows[:, None] % SIDE, cols % SIDE)
@@ -82,7 +84,9 @@ def pips(count: int) -> Array:
 
 def _leaf(rng: np.random.Generator, y: Array, x: Array) -> Array:
     orders = np.arange(2, 8)[:, None, None]
-    waves = rng.normal(0, 0.35, orders.shape) / orders * np.cos(orders * np.arctan2(y, x) + rng.uniform(0, 7, orders.shape))
+    waves = (
+        rng.normal(0, 0.35, orders.shape) / orders * np.cos(orders * np.arctan2(y, x) + rng.uniform(0, 7, orders.shape))
+    )
     radius = np.exp(waves.sum(0))
     return 0.97 * radius / radius.max() - np.hypot(y, x)
 

@@ -18,7 +18,8 @@ _share_below = helper(grid.share_below)
 #: middle, crosses the plane of the views at `aperture` + per_pixel[0]·q + per_lens[0]·ξ, and a view at the pixel
 #: `place` + per_pixel[1]·q + per_lens[1]·ξ + that view's `offset`.
 LENSLET = np.dtype(
-    [(name, np.float64, 2) for name in ("centre", "aperture", "place", "per_lens")] + [("gain", np.float64)]
+    [(name, np.float64, 2) for name in ("centre", "aperture", "place", "per_lens")]
+    + [("gain", np.float64), ("kind", np.int64)]
 )
 
 
@@ -31,7 +32,7 @@ class Rays(NamedTuple):
     pupil: Array  # (V, U)
     radius: float  # a lenslet lights a square, whose edge lies half a pixel less than this from `centre`
     walls: Array  # (n, 3): light stays between n pairs of walls, each a normal (2) and a distance in pixels
-    slope: float  # the tangent of one pixel's angle, for the cos⁴ fall-off under each lenslet
+    trim: Array  # (kinds, n, n): a factor on each pixel, tabled from −radius to radius off `centre`
 
 
 class LensletGather(Operator):
@@ -61,7 +62,11 @@ class LensletGather(Operator):
         moved["place"] -= (rows.start, cols.start)
         middles = moved["centre"][_touching(moved, self.rays, shape)]
         out_rows, out_cols = (
-            reached(middle.min(initial=np.inf).clip(max=length) - self.rays.radius, middle.max(initial=0) + self.rays.radius + 1, length)
+            reached(
+                middle.min(initial=np.inf).clip(max=length) - self.rays.radius,
+                middle.max(initial=0) + self.rays.radius + 1,
+                length,
+            )
             for middle, length in zip(middles.T, self.output_shape[1:3], strict=True)
         )
         moved["centre"] -= (out_rows.start, out_cols.start)
@@ -87,7 +92,9 @@ def _clipped(middle: float, rate: float, size: float, low: float, high: float) -
 
 
 @kernel
-def _tabulate(lens: Any, rays: Rays, strip: Array, axis: int, pixels: Shape, length: int, table: tuple[Array, ...]) -> None:
+def _tabulate(
+    lens: Any, rays: Rays, strip: Array, axis: int, pixels: Shape, length: int, table: tuple[Array, ...]
+) -> None:
     """Along one axis, list for each of `pixels` the (view, pixel of that view) that it sees, and their weights."""
     starts, entries, weights = table
     cells, count = rays.cells[axis], 0
@@ -105,11 +112,15 @@ def _tabulate(lens: Any, rays: Rays, strip: Array, axis: int, pixels: Shape, len
         last = math.floor((aperture + (by_pixel + by_lens) / 2 - cells[0, 0]) / cell_step)
         for view in range(max(first, 0), min(last + 1, len(cells))):
             low, high, offset = cells[view]
-            share = lit * (_share_below(high - aperture, by_pixel, by_lens) - _share_below(low - aperture, by_pixel, by_lens))
+            share = lit * (
+                _share_below(high - aperture, by_pixel, by_lens) - _share_below(low - aperture, by_pixel, by_lens)
+            )
             if share < 1e-9:
                 continue
             # Only part of the lenslet, or of the pixel if that turns the ray more, looks into this view's cell.
-            along_lens, lens_part = _clipped(aperture, lens_turn, size, low, high) if by_lens > by_pixel else (0.0, size)
+            along_lens, lens_part = (
+                _clipped(aperture, lens_turn, size, low, high) if by_lens > by_pixel else (0.0, size)
+            )
             along_pixel, pixel_part = (0.0, lit) if by_lens >= by_pixel else _clipped(aperture, turn, lit, low, high)
             middle = place + offset + travel * along_pixel + lens_travel * along_lens
             one, other = abs(travel) * pixel_part, abs(lens_travel) * lens_part
@@ -124,9 +135,14 @@ def _tabulate(lens: Any, rays: Rays, strip: Array, axis: int, pixels: Shape, len
 
 @helper
 def _gate(lens: Any, rays: Rays, i: int, j: int) -> float:
-    """The share of a pixel that the walls leave lit, times the fall-off."""
+    """The share of a pixel that the walls leave lit, times its trim."""
     y, x = i - lens.centre[0], j - lens.centre[1]
-    share = lens.gain / (1 + rays.slope**2 * (y * y + x * x)) ** 2
+    last = rays.trim.shape[1] - 1
+    down, across = (y / rays.radius + 1) / 2 * last, (x / rays.radius + 1) / 2 * last
+    m, k = min(int(down), last - 1), min(int(across), last - 1)
+    upper, lower = rays.trim[lens.kind, m], rays.trim[lens.kind, m + 1]
+    share = (m + 1 - down) * (upper[k] + (across - k) * (upper[k + 1] - upper[k]))
+    share = lens.gain * (share + (down - m) * (lower[k] + (across - k) * (lower[k + 1] - lower[k])))
     for n in range(len(rays.walls)):
         share *= min(max(rays.walls[n, 2] + 0.5 - abs(y * rays.walls[n, 0] + x * rays.walls[n, 1]), 0.0), 1.0)
     return share
@@ -140,7 +156,9 @@ def _add(target: Array, to: int, source: Array, at: int, count: int, factor: flo
 
 
 @kernel
-def _gather(start: int, stop: int, lenslets: Array, rays: Rays, sizes: Shape, taps: int, x: Array, y: Array, transpose: bool) -> None:
+def _gather(
+    start: int, stop: int, lenslets: Array, rays: Rays, sizes: Shape, taps: int, x: Array, y: Array, transpose: bool
+) -> None:
     """Forward, a thread owns rows of the sensor. With `transpose` it owns rows of views."""
     height, width, out_height, out_width, channels = sizes
     (view_rows, view_cols), span = rays.pupil.shape, int(2 * rays.radius) + 2
@@ -165,7 +183,12 @@ def _gather(start: int, stop: int, lenslets: Array, rays: Rays, sizes: Shape, ta
             _tabulate(lens, rays, strip, 1, (left, right), width, across)
             first, last, used[:, 0], used[:, 1] = view_cols, 0, width, 0
             for u, col in across[1][: across[0][right - left]]:
-                first, last, used[u, 0], used[u, 1] = min(first, u), max(last, u + 1), min(used[u, 0], col), max(used[u, 1], col + 1)
+                first, last, used[u, 0], used[u, 1] = (
+                    min(first, u),
+                    max(last, u + 1),
+                    min(used[u, 0], col),
+                    max(used[u, 1], col + 1),
+                )
             for i in range(top, top if gated or first >= last else bottom):
                 gated = True
                 for j in range(left, right):
@@ -178,7 +201,16 @@ def _gather(start: int, stop: int, lenslets: Array, rays: Rays, sizes: Shape, ta
                     for e in range((u * width + used[u, 0]) * channels, (u * width + used[u, 1]) * channels):
                         simd.put(lines, e, 0)
                 if transpose:
-                    _pixels(across, lines, width, y, (i * out_width + left) * channels, gates[i - top, : right - left], channels, True)
+                    _pixels(
+                        across,
+                        lines,
+                        width,
+                        y,
+                        (i * out_width + left) * channels,
+                        gates[i - top, : right - left],
+                        channels,
+                        True,
+                    )
                 for n in rows:
                     v, row = down[1][n, 0], down[1][n, 1]
                     for u in range(first, last if own_views[0] <= v < own_views[1] else first):
@@ -190,11 +222,22 @@ def _gather(start: int, stop: int, lenslets: Array, rays: Rays, sizes: Shape, ta
                         elif factor:
                             _add(lines, line, x, view, count, factor)
                 if not transpose:
-                    _pixels(across, lines, width, y, (i * out_width + left) * channels, gates[i - top, : right - left], channels, False)
+                    _pixels(
+                        across,
+                        lines,
+                        width,
+                        y,
+                        (i * out_width + left) * channels,
+                        gates[i - top, : right - left],
+                        channels,
+                        False,
+                    )
 
 
 @helper
-def _pixels(across: tuple[Array, ...], lines: Array, width: int, y: Array, at: int, gates: Array, channels: int, transpose: bool) -> None:
+def _pixels(
+    across: tuple[Array, ...], lines: Array, width: int, y: Array, at: int, gates: Array, channels: int, transpose: bool
+) -> None:
     """Add to one row of a micro-image what it reads from `lines`; or, with `transpose`, add the row to `lines`."""
     starts, entries, weights = across
     for j in range(len(gates)):

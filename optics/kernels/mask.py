@@ -19,11 +19,11 @@ _PASS = 3  # views read side by side
 class Shadow(NamedTuple):
     """Along one axis, the mask cells that each view and pixel sees, and their shares: both (views, pixels, taps)."""
 
-    index: Array
+    cell: Array
     weight: Array
 
     def cut(self, pixels: slice) -> "Shadow":
-        return Shadow(self.index[:, pixels], self.weight[:, pixels])
+        return Shadow(self.cell[:, pixels], self.weight[:, pixels])
 
 
 class MaskedSum(Operator):
@@ -52,15 +52,17 @@ class MaskedSum(Operator):
     def _tables(self, dtype: np.dtype) -> tuple[Array, ...]:
         """The used mask rows as each view column sees them, and for each (k, v, u) and (v, i) how to weigh them."""
         if dtype not in self._cache:
-            used, row = np.unique(self.rows.index, return_inverse=True)
-            masks = np.ascontiguousarray(self.masks[:, used].reshape(len(self.masks), len(used), self.masks.shape[2], -1), dtype)
+            used, row = np.unique(self.rows.cell, return_inverse=True)
+            masks = np.ascontiguousarray(
+                self.masks[:, used].reshape(len(self.masks), len(used), self.masks.shape[2], -1), dtype
+            )
             _, view_cols, _, width = self.input_shape[:4]
             lines = np.empty((len(masks), view_cols, len(used), width, math.prod(self.input_shape[4:])), dtype)
-            taps = (np.array(self.cols.index, np.uint32, order="C"), np.array(self.cols.weight, dtype, order="C"))
+            taps = (np.array(self.cols.cell, np.uint32, order="C"), np.array(self.cols.weight, dtype, order="C"))
             split(_sample_columns, len(used), masks, *taps, lines, work_bytes=4 * lines.nbytes)
             self._cache[dtype] = (
                 lines.reshape(*lines.shape[:3], -1),
-                row.reshape(self.rows.index.shape) * math.prod(self.input_shape[3:]),
+                row.reshape(self.rows.cell.shape) * math.prod(self.input_shape[3:]),
                 np.array(self.rows.weight, dtype, order="C"),
                 np.array(self.weights, dtype, order="C"),
             )
@@ -83,7 +85,9 @@ def _sample_columns(start: int, stop: int, masks: Array, index: Array, weight: A
 
 
 @helper
-def _shadow(lines: Array, at: int, count: int, row: Array, share: Array, pixel: int, taps: int, weight: float) -> simd.Vector:
+def _shadow(
+    lines: Array, at: int, count: int, row: Array, share: Array, pixel: int, taps: int, weight: float
+) -> simd.Vector:
     """The transmission of `count` elements of one pixel row of one view, times `weight`."""
     total = simd.full(lines, 0)
     for t in range(pixel * taps, pixel * taps + taps):

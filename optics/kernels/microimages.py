@@ -73,10 +73,12 @@ class MicroImages(Operator):
             first = lit.argmax(2)
             self._cache[dtype] = _Tables(
                 (*self.input_shape[2:4], *self.output_shape[1:3], math.prod(self.input_shape[4:])),
-                np.hstack([lenslets.scene, lenslets.sensor, lenslets.phase, coarse @ [[len(trim)], [1]]]).astype(np.int32),
+                np.hstack([lenslets.scene, lenslets.sensor, lenslets.phase, coarse @ [[len(trim)], [1]]]).astype(
+                    np.int32
+                ),
                 np.array(lenslets.stencil, dtype, order="C"),
                 np.array(pupil, dtype, order="C"),
-                np.array(trim, dtype, order="C"),
+                padded(trim.reshape(-1, *trim.shape[2:])),
                 np.array(rows.transpose(0, 2, 1), dtype, order="C"),
                 np.stack([first, np.where(lit.any(2), lit.shape[2] - lit[..., ::-1].argmax(2), first)], -1),
                 padded(cols),
@@ -100,7 +102,7 @@ class _Tables(NamedTuple):
     lenslets: Array  # (L, 7): scene, sensor, phase and trim
     stencil: Array
     pupil: Array
-    trim: Array
+    trim: Array  # (trims, J, J padded)
     rows: Array  # (phases, J, V)
     bands: Array  # (phases, J, 2): the views that each pixel row sees
     cols: Array  # (phases, U, J padded)
@@ -143,9 +145,9 @@ def _stencil(t: _Tables, lenslet: int, ring: Array, views: Array, transpose: boo
     if not transpose:
         views[:] = 0
     for m in range(taps):
+        start = (t.lenslets[lenslet, 0] + m) % taps * ring_row + (t.lenslets[lenslet, 1] + taps) * block
         for n in range(taps):
-            weight = t.stencil[lenslet, m, n]
-            at = (t.lenslets[lenslet, 0] + m) % taps * ring_row + (t.lenslets[lenslet, 1] + n + taps) * block
+            weight, at = simd.item(t.stencil, (lenslet * taps + m) * taps + n), start + n * block
             for e in range(0, block if weight else 0, SHORT):
                 here, there = simd.load_short(views, e, SHORT), simd.load_short(ring, at + e, SHORT)
                 if transpose:
@@ -169,7 +171,7 @@ def _forward(start: int, stop: int, t: _Tables, x: Array, y: Array) -> None:
     taps, line, block, ring_row = _layout(t)
     (_, tall, view_rows), (_, view_cols, wide) = t.rows.shape, t.cols.shape
     ring, views = np.zeros(taps * ring_row, x.dtype), np.empty(block, x.dtype)
-    mixed, pixels = np.empty(tall * line, x.dtype), np.empty(tall * wide, x.dtype)
+    mixed, pixels = np.empty(tall * line, x.dtype), np.empty(wide, x.dtype)
     y[start * out_width * channels : stop * out_width * channels] = 0
     loaded = -taps
     for lenslet in range(len(t.lenslets)):
@@ -184,21 +186,28 @@ def _forward(start: int, stop: int, t: _Tables, x: Array, y: Array) -> None:
                 ring[new % taps * ring_row :][:ring_row] = 0
         loaded = row + taps
         _stencil(t, lenslet, ring, views, False)
+        direct = channels == 1 and 0 <= left <= out_width - wide
         for c in range(channels):
             for i in range(first, last):
-                low, high = t.bands[down, i, 0], t.bands[down, i, 1]
+                low, high = simd.item(t.bands, 2 * (down * tall + i)), simd.item(t.bands, 2 * (down * tall + i) + 1)
                 for e in range(0, line, SHORT):
                     shares, source = (down * tall + i) * view_rows + low, (c * view_rows + low) * line + e
-                    simd.store(mixed, i * line + e, SHORT, _product(t.rows, shares, views, source, line, high - low), False)
-            for i in range(first, last):
-                for e in range(0, wide, SHORT):
-                    total = _product(mixed, i * line, t.cols, across * view_cols * wide + e, wide, view_cols)
-                    simd.store(pixels, i * wide + e, SHORT, total, False)
+                    simd.store(
+                        mixed, i * line + e, SHORT, _product(t.rows, shares, views, source, line, high - low), False
+                    )
             for i in range(first, last):
                 target = ((top + i) * out_width + left) * channels + c
-                for j in range(max(-left, 0), min(out_width - left, tall)):
-                    light = simd.item(t.trim, (trim * tall + i) * tall + j) * simd.item(pixels, i * wide + j)
-                    simd.put(y, target + j * channels, simd.item(y, target + j * channels) + light)
+                for e in range(0, wide, SHORT):
+                    total = _product(mixed, i * line, t.cols, across * view_cols * wide + e, wide, view_cols)
+                    factor = simd.load_short(t.trim, (trim * tall + i) * wide + e, SHORT)
+                    # A grey row away from the edges takes whole vectors; any other takes single values.
+                    if direct:
+                        total = simd.fma(factor, total, simd.load_short(y, target + e, SHORT))
+                        simd.store(y, target + e, SHORT, total, False)
+                    else:
+                        simd.store(pixels, e, SHORT, simd.fma(factor, total, simd.full_short(x, 0)), False)
+                for j in range(max(-left, 0), 0 if direct else min(out_width - left, tall)):
+                    simd.put(y, target + j * channels, simd.item(y, target + j * channels) + simd.item(pixels, j))
 
 
 @helper
@@ -215,8 +224,8 @@ def _flush(t: _Tables, x: Array, ring: Array, first: int, last: int, band: Shape
 def _adjoint(start: int, stop: int, t: _Tables, y: Array, x: Array) -> None:
     _, _, out_height, out_width, channels = t.sizes
     taps, line, block, ring_row = _layout(t)
-    _, tall, view_rows = t.rows.shape
-    ring, views = np.zeros(taps * ring_row, x.dtype), np.empty(block, x.dtype)
+    (_, tall, view_rows), wide = t.rows.shape, t.cols.shape[2]
+    ring, views, pixels = np.zeros(taps * ring_row, x.dtype), np.empty(block, x.dtype), np.empty(tall * wide, x.dtype)
     done = start - taps + 1
     for lenslet in range(len(t.lenslets)):
         row, _, top, left, down, across, trim = t.lenslets[lenslet]
@@ -224,19 +233,24 @@ def _adjoint(start: int, stop: int, t: _Tables, y: Array, x: Array) -> None:
             continue
         _flush(t, x, ring, done, row, (start, stop))
         done, views[:] = row, 0
-        first, last = max(-left, 0), min(out_width - left, tall)
+        first, last = max(-top, 0), min(out_height - top, tall)
+        direct = channels == 1 and 0 <= left <= out_width - wide
         for c in range(channels):
-            for i in range(max(-top, 0), min(out_height - top, tall)):
-                source = ((top + i) * out_width + left) * channels + c
+            for i in range(first, last):
+                source, factors = ((top + i) * out_width + left) * channels + c, (trim * tall + i) * wide
+                for e in range(0, wide, SHORT):
+                    light = simd.load_short(y, source + e, SHORT) if direct else simd.full_short(x, 0)
+                    light = simd.fma(simd.load_short(t.trim, factors + e, SHORT), light, simd.full_short(x, 0))
+                    simd.store(pixels, i * wide + e, SHORT, light, False)
+                for j in range(max(-left, 0), 0 if direct else min(out_width - left, tall)):
+                    simd.put(pixels, i * wide + j, simd.item(t.trim, factors + j) * simd.item(y, source + j * channels))
+            for i in range(first, last):
                 for e in range(0, line, SHORT):
-                    total = simd.full_short(x, 0)
-                    for j in range(first, last):
-                        light = simd.item(t.trim, (trim * tall + i) * tall + j) * simd.item(y, source + j * channels)
-                        shares = simd.load_short(t.cols_transposed, (across * tall + j) * line + e, SHORT)
-                        total = simd.fma(light, shares, total)
-                    for v in range(t.bands[down, i, 0], t.bands[down, i, 1]):
-                        at = (c * view_rows + v) * line + e
-                        added = simd.fma(t.rows[down, i, v], total, simd.load_short(views, at, SHORT))
-                        simd.store(views, at, SHORT, added, False)
+                    total = _product(pixels, i * wide, t.cols_transposed, across * tall * line + e, line, tall)
+                    for v in range(
+                        simd.item(t.bands, 2 * (down * tall + i)), simd.item(t.bands, 2 * (down * tall + i) + 1)
+                    ):
+                        at, share = (c * view_rows + v) * line + e, simd.item(t.rows, (down * tall + i) * view_rows + v)
+                        simd.store(views, at, SHORT, simd.fma(share, total, simd.load_short(views, at, SHORT)), False)
         _stencil(t, lenslet, ring, views, True)
     _flush(t, x, ring, done, stop, (start, stop))

@@ -40,7 +40,12 @@ class ViewMix(Operator):
             with serial_blas():
                 split(_multiply, -(-size // _TILE), matrix, *images, work_bytes=2 * (source.nbytes + out.nbytes))
         else:
-            arguments = (matrix, frozen(source), out.reshape(-1), out.nbytes > simd.STREAM_BYTES and matrix.shape[1] <= _PASS)
+            arguments = (
+                matrix,
+                frozen(source),
+                out.reshape(-1),
+                out.nbytes > simd.STREAM_BYTES and matrix.shape[1] <= _PASS,
+            )
             split(_mix, -(-size // _TILE), *arguments, work_bytes=source.nbytes + out.nbytes)
 
 

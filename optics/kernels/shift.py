@@ -20,7 +20,8 @@ _PASS, _BLOCK = 5, 16  # views that stream side by side, and for how many rows
 class ShiftedSum(Operator):
     """y[k, i, j] = Σ weights[k, v, u]·x[v, u](i + rows[k, v], j + cols[k, u]), with x zero outside.
 
-    `rows` and `cols` are the interpolation taps for output pixel 0, an even number of them. The output is (K, *size[, C]).
+    `rows` and `cols` are the interpolation taps for output pixel 0, an even number of them.
+    The output is (K, *size[, C]).
     """
 
     def __init__(self, rows: Taps, cols: Taps, weights: Array, shape: Shape, size: tuple[int, int]) -> None:
@@ -37,7 +38,7 @@ class ShiftedSum(Operator):
 
     def _window(self, rows: slice, cols: slice) -> Window:
         def along(taps: Taps, part: slice, length: int) -> tuple[Taps, slice]:
-            span = reached(part.start - taps.index.max(), part.stop - taps.first.min(), length)
+            span = reached(part.start - taps.samples.max(), part.stop - taps.first.min(), length)
             return Taps(taps.first + span.start - part.start, taps.weight), span
 
         row_taps, out_rows = along(self.rows, rows, self.output_shape[1])
@@ -50,7 +51,7 @@ class ShiftedSum(Operator):
         channels = math.prod(self.input_shape[4:])
         (height, width), (out_height, out_width) = self.input_shape[2:4], self.output_shape[1:3]
         # A shift past the whole row reads only zeros, so no line needs a wider margin than that.
-        offset = self.cols.index.clip(-out_width, width) * channels
+        offset = self.cols.samples.clip(-out_width, width) * channels
         return _Tables(
             height,
             width * channels,
@@ -152,7 +153,10 @@ def _adjoint(start: int, stop: int, t: _Tables, y: Array, x: Array, stream: bool
     shots, view_rows, view_cols, taps = t.factor.shape
     margin, stride = _padding(-t.offset.max(), -t.offset.min(), t.width, t.out_width)
     lines, terms = np.zeros(shots * stride, x.dtype), shots * taps
-    places, factors = np.empty((view_cols, shots, taps), np.int64), np.empty((view_rows, view_cols, shots, taps), x.dtype)
+    places, factors = (
+        np.empty((view_cols, shots, taps), np.int64),
+        np.empty((view_rows, view_cols, shots, taps), x.dtype),
+    )
     for k, v, u, n in np.ndindex(t.factor.shape):
         places[u, k, n], factors[v, u, k, n] = k * stride + margin - t.offset[k, u, n], t.factor[k, v, u, n]
     run = max(4096 // (shots * LANES), 1) * LANES

@@ -22,7 +22,8 @@ Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RigName = Annotated[str, typer.Option("--rig", help="A rig file or a preset.")]
 Stored = Annotated[
-    str | None, typer.Option(metavar="linear|srgb", help="How stored values encode light. Default: sRGB in 8 bits, else linear.")
+    str | None,
+    typer.Option(metavar="linear|srgb", help="How stored values encode light. Default: sRGB in 8 bits, else linear."),
 ]
 Views = Annotated[str | None, typer.Option(metavar="ROWSxCOLS", help="The grid of a folder with one running number.")]
 
@@ -72,7 +73,9 @@ def info(
     if layout:
         if not isinstance(thing, rs.Rig | rs.Shot):
             raise RayspaceError(f"--layout draws a rig or a shot, and {source} is a scene")
-        rs.plots.save_figure(rs.plots.layout_figure(thing.camera() if isinstance(thing, rs.Rig) else thing.camera), layout)
+        rs.plots.save_figure(
+            rs.plots.layout_figure(thing.camera() if isinstance(thing, rs.Rig) else thing.camera), layout
+        )
     show(rs.rigs.describe(thing), as_json)
 
 

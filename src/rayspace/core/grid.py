@@ -36,12 +36,12 @@ class Taps(NamedTuple):
     weight: Array
 
     @property
-    def index(self) -> Array:
+    def samples(self) -> Array:
         return self.first[..., None] + np.arange(self.weight.shape[-1])
 
     def on(self, count: int, *, periodic: bool = False) -> tuple[Array, Array]:
         """Indices and weights on a grid of `count` samples, which repeats or else is zero outside."""
-        index = self.index
+        index = self.samples
         if periodic:
             return index % count, self.weight
         return index.clip(0, count - 1), np.where((index >= 0) & (index < count), self.weight, 0.0)

@@ -155,7 +155,7 @@ def _apply(
     array = as_float(values, f"the input of {name}")
     if array.shape != shape:
         raise RayspaceError(f"{name} takes the shape {shape}, not {array.shape}")
-    array = np.require(array, requirements="CA")
+    array = np.require(array, requirements=["C", "A"])
     if out is None:
         out = np.empty(to, array.dtype)
     elif not (isinstance(out, np.ndarray) and (out.shape, out.dtype) == (to, array.dtype) and out.flags.writeable):

@@ -1,7 +1,7 @@
 """A vector of `LANES` floats for numba kernels, which LLVM maps to the registers of any processor.
 
-Arrays are contiguous and indexed as if flat, and no index is checked. `count` is how many elements remain in the row: a vector
-touches only the first `min(count, LANES)`, so that one loop body serves the end of a row too.
+Arrays are contiguous and indexed as if flat, and no index is checked. `count` is how many elements remain in the row:
+a vector touches only the first `min(count, LANES)`, so that one loop body serves the end of a row too.
 """
 
 from typing import Any

@@ -13,8 +13,8 @@ from rayspace.rigs.rig import Rig
 from rayspace.scenes.random import procedural
 
 
-def demo(folder: PathLike = "rayspace-demo", rig: Rig | None = None, seed: int = 3) -> dict[str, Any]:
-    """Shoot a procedural scene, reconstruct it, and write `demo.png` and `parallax.gif`. Returns the paths and scores."""
+def demo(folder: PathLike = "rayspace-demo", rig: Rig | None = None, seed: int = 0) -> dict[str, Any]:
+    """Shoot a procedural scene, reconstruct it, and write `demo.png` and `parallax.gif`. Returns paths and scores."""
     rig = rig or Rig.preset("coded-aperture")
     geometry = rig.geometry()
     sharp, infinity = geometry.disparity([geometry.sharp_mm, float("inf")])

@@ -29,7 +29,9 @@ def layout_figure(camera: Camera) -> Figure:
         depth = max(element - sensor, pitch) + abs(optics.lenslets.behind_image if optics.lenslets else 0)
         panel = panels.pop(0)
         _inside(panel, bundle, "At the sensor")
-        panel.set(xlim=(sensor - 0.1 * depth, sensor + 1.6 * depth), ylim=(-centre[1] - 3 * closest, -centre[1] + 3 * closest))
+        panel.set(
+            xlim=(sensor - 0.1 * depth, sensor + 1.6 * depth), ylim=(-centre[1] - 3 * closest, -centre[1] + 3 * closest)
+        )
     field = width * np.array([-0.45, 0.01, 0.45])
     if optics.lens:
         _inside(panels.pop(0), rays(0, field), "Inside the camera")
@@ -48,7 +50,12 @@ def _inside(panel: Axes, bundle: Bundle, title: str) -> None:
     depths = [np.full(len(place), z) for _, z, place in bundle.trail]
     places = [place[:, 1] for _, _, place in bundle.trail]
     beyond = 0.6 * (bundle.z - bundle.trail[0][1])
-    _draw(panel, bundle, np.array([*depths, depths[-1] + beyond]), np.array([*places, places[-1] + beyond * bundle.slope[:, 1]]))
+    _draw(
+        panel,
+        bundle,
+        np.array([*depths, depths[-1] + beyond]),
+        np.array([*places, places[-1] + beyond * bundle.slope[:, 1]]),
+    )
     planes = [(name, z) for name, z, _ in bundle.trail]
     _label(panel, planes if title == "At the sensor" else [planes[0], planes[-1]], title)
 
@@ -62,7 +69,9 @@ def _draw(panel: Axes, bundle: Bundle, depths: Array, places: Array) -> None:
 def _label(panel: Axes, planes: list[tuple[str, float]], title: str) -> None:
     for name, z in planes:
         panel.axvline(z, color="black", linewidth=1)
-        panel.annotate(name, (z, 0.98), xycoords=("data", "axes fraction"), xytext=(3, 0), textcoords="offset points", va="top")
+        panel.annotate(
+            name, (z, 0.98), xycoords=("data", "axes fraction"), xytext=(3, 0), textcoords="offset points", va="top"
+        )
     panel.set(title=title, xlabel="z, mm", ylabel="x, mm")
     panel.locator_params(nbins=5)
     panel.ticklabel_format(useOffset=False)

@@ -1,6 +1,7 @@
 """One figure from the scene to its reconstruction."""
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from rayspace.core.arrays import Array
@@ -21,16 +22,21 @@ def overview_figure(truth: RaySpace, shot: Shot, estimate: RaySpace) -> Figure:
     pattern, name = _pattern(shot)
     pictures = {
         "scene": (truth.view(), f"Scene: centre of {views} views"),
-        "shot": (shot.electrons()[0] / shot.rig.sensor.saturation_e, f"Shot 1 of {len(shot.data)}, {1000 * shot.time_s:.3g} ms"),
+        "shot": (
+            shot.electrons()[0] / shot.rig.sensor.saturation_e,
+            f"Shot 1 of {len(shot.data)}, {1000 * shot.time_s:.3g} ms",
+        ),
         "estimate": (estimate.view(), f"Reconstruction: {psnr(estimate, truth, transfer='srgb'):.1f} dB on sRGB"),
         "true lines": (truth.epipolar(row=row), "Epipolar image: scene"),
         "lines": (estimate.epipolar(row=row), "Epipolar image: reconstruction"),
     }
     for key, (picture, title) in pictures.items():
-        panels[key].imshow(displayed(picture), aspect="auto" if "lines" in key else None)
+        panels[key].imshow(displayed(picture), aspect="auto" if "lines" in key else None, interpolation="antialiased")
         panels[key].set_title(title)
     panels["scene"].axhline(row, color="white", linewidth=0.6, linestyle=":")
-    panels["pattern"].imshow(pattern, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
+    panels["pattern"].imshow(
+        pattern, cmap=colormaps["gray"].with_extremes(bad="tab:blue"), vmin=0, vmax=1, interpolation="nearest"
+    )
     panels["pattern"].set_title(name)
     squares = np.square(estimate.data.clip(0, 1) - truth.data).mean((0, 1))
     error = panels["error"].imshow(np.sqrt(np.atleast_3d(squares).mean(2)), cmap="magma", vmin=0, vmax=0.1)

@@ -25,7 +25,9 @@ def reconstruct(shot: "Shot", method: "str | Reconstructor" = "auto") -> RaySpac
     return RaySpace(run(shot.problem(), reconstructor), shot.geometry, coverage=shot.camera.coverage())
 
 
-def compare(estimate: RaySpace | ArrayLike, truth: RaySpace | ArrayLike, *, transfer: Transfer = "linear") -> dict[str, Any]:
+def compare(
+    estimate: RaySpace | ArrayLike, truth: RaySpace | ArrayLike, *, transfer: Transfer = "linear"
+) -> dict[str, Any]:
     """PSNR and SSIM; and, if either ray space knows its coverage, the PSNR of the views that are at least half lit."""
     first, second = (rays if isinstance(rays, RaySpace) else RaySpace(rays) for rays in (estimate, truth))
     errors = view_errors(first, second, transfer=transfer)

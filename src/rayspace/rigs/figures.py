@@ -23,7 +23,7 @@ Anything = RaySpace | Scene | Rig | shot.Shot
 
 
 def open_any(name: PathLike, *, transfer: Transfer | None = None, views: tuple[int, int] | None = None) -> Anything:
-    """The ray space, 3D scene, rig or shot in a file or folder, or the preset of that name. The options are `load`'s."""
+    """The ray space, 3D scene, rig or shot at a path, or the preset of that name. The options are `load`'s."""
     path = Path(name)
     if str(name) in preset_names() and not path.exists():
         return Rig.preset(str(name))
@@ -46,7 +46,7 @@ def describe(thing: Anything) -> dict[str, Any]:
         shapes = {kind: len(found) for kind, found in thing if found}
         return {"kind": "3D scene", **shapes, "depth_range_mm": thing.bounds_mm[:, 2].tolist()}
     geometry, span = thing.geometry, disparity_span(known_disparity(thing))
-    figures = {"kind": "ray space", "shape": list(thing.shape), "projection": geometry.projection}
+    figures: dict[str, Any] = {"kind": "ray space", "shape": list(thing.shape), "projection": geometry.projection}
     figures |= {"values": [float(thing.data.min()), float(thing.data.max())], "disparity_px": list(span)}
     if geometry.is_metric:
         figures |= dict(zip(("baseline_mm", "focal_length_px", "focus_distance_mm"), geometry.scale, strict=True))
@@ -63,8 +63,17 @@ def _of_rig(rig: Rig) -> dict[str, Any]:
         electrons = min(electrons, rig.sensor.saturation_e)
         return 20 * math.log10(electrons / math.sqrt(electrons + rig.sensor.dark_variance_e2))
 
-    light = {"lux": rig.exposure.lux, "time_s": time_s, "total_time_s": time_s * rig.exposures, "white_electrons_per_pixel": white}
-    light |= {"white_share_of_well": white / rig.sensor.saturation_e, "white_snr_db": snr_db(white), "grey_snr_db": snr_db(0.18 * white)}
+    light = {
+        "lux": rig.exposure.lux,
+        "time_s": time_s,
+        "total_time_s": time_s * rig.exposures,
+        "white_electrons_per_pixel": white,
+    }
+    light |= {
+        "white_share_of_well": white / rig.sensor.saturation_e,
+        "white_snr_db": snr_db(white),
+        "grey_snr_db": snr_db(0.18 * white),
+    }
     depths = figures.pop("depths")
     return {**figures, **light, "depths": depths}
 

@@ -66,9 +66,17 @@ class Rig(Optics):
         settings = self.scene
         if scene is None or isinstance(scene, Scene):
             views, size = natural_shape(self, self.pixels)
-            shape = (*(settings.views or views), *(settings.pixels or size), *[settings.channels] * (settings.channels > 1))
+            shape = (
+                *(settings.views or views),
+                *(settings.pixels or size),
+                *[settings.channels] * (settings.channels > 1),
+            )
             return Camera(self, self.pixels, place_window(self, self.pixels, shape, settings.field_mm))
-        geometry = scene if isinstance(scene, Geometry) else (scene if isinstance(scene, RaySpace) else RaySpace(scene)).geometry
+        geometry = (
+            scene
+            if isinstance(scene, Geometry)
+            else (scene if isinstance(scene, RaySpace) else RaySpace(scene)).geometry
+        )
         if settings.placement == "metric":
             return Camera(self, self.pixels, place_metric(self, self.pixels, geometry))
         return Camera(self, self.pixels, place_window(self, self.pixels, geometry.shape, settings.field_mm))
@@ -100,7 +108,9 @@ class Rig(Optics):
             rays = scene.render(camera.geometry) if isinstance(scene, Scene) else scene
             peak = max(peak, float(camera.operator().forward(rays.data).max()))
         if not peak:
-            raise RayspaceError("no light from the scene reaches the sensor; check the patterns, the poses and field_mm")
+            raise RayspaceError(
+                "no light from the scene reaches the sensor; check the patterns, the poses and field_mm"
+            )
         to_fill = self.exposure.fill * self.sensor.saturation_e / self.electrons_per_second(camera, peak)
         return min(to_fill, self.exposure.max_time_s / self.exposures)
 
@@ -129,7 +139,11 @@ class Rig(Optics):
         subject, model = _checked(scene), _known(model or self.scene.model)
         camera = self.camera(subject)
         data = cell_averages(camera, subject, 1 if model == "operator" else None)
-        disparity = camera.geometry.disparity(subject.depth_mm(camera.geometry)) if isinstance(subject, Scene) else subject.disparity
+        disparity = (
+            camera.geometry.disparity(subject.depth_mm(camera.geometry))
+            if isinstance(subject, Scene)
+            else subject.disparity
+        )
         return RaySpace(data, camera.geometry, disparity=disparity, coverage=camera.coverage())
 
     def depths_mm(self, scene: AnyScene) -> tuple[float, float]:
@@ -139,7 +153,7 @@ class Rig(Optics):
         far, near = geometry.depth_mm(disparity_range(geometry, subject))
         return float(near), float(far)
 
-    def _expose(self, scene: Scene | RaySpace, model: str) -> tuple[Camera, float, Array]:
+    def _expose(self, scene: Scene | RaySpace, model: Model) -> tuple[Camera, float, Array]:
         camera = self.camera(scene)
         require_memory(camera.geometry.shape, np.float32, "the ray space")
         if _known(model) == "trace" and not isinstance(scene, Scene):
@@ -152,7 +166,7 @@ class Rig(Optics):
         return camera, time_s, self.response(camera, time_s).forward(light)
 
 
-def _known(model: str) -> str:
+def _known(model: Model) -> Model:
     if model not in get_args(Model):
         raise unknown("model", model, get_args(Model))
     return model

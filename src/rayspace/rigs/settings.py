@@ -26,7 +26,7 @@ class Sampling(Spec):
 
     Attributes:
         model: How a shot is simulated.
-        placement: "window" puts one pixel of a stored scene on one sensor pixel or lenslet; "metric" keeps its millimetres.
+        placement: "window" puts a stored pixel on a sensor pixel or a lenslet; "metric" keeps its millimetres.
         field_mm: Where that window lies in the image, as (row, column) from the axis.
         views, pixels, channels: The ray space of a 3D scene. The default suits the camera.
         depth_range_mm: The nearest and the farthest depth, for the priors.

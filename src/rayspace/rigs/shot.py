@@ -16,8 +16,9 @@ from rayspace.scenes.geometry import Geometry
 
 KIND = "shot"
 
-# How far the operator lies from the other models, as a share of the signal.
-_MODEL_ERROR = 0.01
+# How far the operator lies from the other models, as a share of the signal: where the pixels of the ray space are
+# the sensor's, and where they are resampled.
+_MODEL_ERROR = (0.003, 0.02)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,15 +61,22 @@ class Shot:
         # A pixel's own noise must not set its weight, or dim shots would come out too dark.
         white = operator.forward(np.ones(operator.input_shape, np.float32))
         signal = white * np.maximum(_local_mean(electrons), 0) / np.maximum(_local_mean(white), 1e-9)
-        variance = signal + sensor.dark_variance_e2 + (self.model != "operator") * np.square(_MODEL_ERROR * signal)
+        model_error = 0 if self.model == "operator" else _MODEL_ERROR[camera.resamples]
+        variance = signal + sensor.dark_variance_e2 + np.square(model_error * signal)
         depths = self.rig.scene.depth_range_mm
         far, near = self.geometry.disparity(depths[::-1] if depths else (1, 1)).tolist()
-        return Problem(operator, electrons, variance, sensor.unclipped(self.data), self.geometry, camera, depths and (far, near))
+        return Problem(
+            operator, electrons, variance, sensor.unclipped(self.data), self.geometry, camera, depths and (far, near)
+        )
 
     def save(self, path: PathLike) -> None:
         """Write an HDF5 file."""
         about = {"time_s": self.time_s, "seed": self.seed, "model": self.model}
-        store.write(path, KIND, {"data": self.data, "rig": self.rig.to_dict(), "placement": dataclasses.asdict(self.placement), **about})
+        store.write(
+            path,
+            KIND,
+            {"data": self.data, "rig": self.rig.to_dict(), "placement": dataclasses.asdict(self.placement), **about},
+        )
 
     @classmethod
     def load(cls, path: PathLike) -> "Shot":
