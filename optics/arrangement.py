@@ -13,6 +13,8 @@ from rayspace.optics.lens import Lens, Relay
 from rayspace.optics.lenslets import Lenslets
 from rayspace.optics.masks import Code, Mask
 
+_ROLL_DEG = 2  # the cells of the views do not turn with a camera, though its patterns do
+
 
 class Optics(Spec):
     """All that stands before the sensor. Lenslets without a lens are integral pickup."""
@@ -43,6 +45,12 @@ class Optics(Spec):
                     f"{self.lenslets.behind_image:g} mm puts the lenslets in front of the main lens, at {-pupil:.6g} mm"
                 )
                 raise SpecError("lenslets.behind_image_mm", reason)
+            turns_with_it = self.code or self.mask or self.lenslets or station.lens.stop == "square"
+            if turns_with_it and abs(math.atan2(station.rotation[1, 0], station.rotation[0, 0])) > math.radians(
+                _ROLL_DEG
+            ):
+                reason = f"may turn a camera about z by at most {_ROLL_DEG}°, unless it is plain and its stop round"
+                raise SpecError("array.camera.rotation_deg", reason)
         if self.lens and self.array and not self.array.moving:
             self._check_room(self.array.stations(self.lens))
         return self

@@ -41,8 +41,9 @@ class Station(NamedTuple):
     def slopes(self, image_mm: Array, aperture_mm: Array) -> Array:
         """The slopes in the scene of the rays from points of the upright image through points of the pupil.
 
-        All three are (..., 2), as (row, column).
+        All three are (..., 2), as (row, column). The pupil's points are along the scene's axes, not the camera's.
         """
+        aperture_mm = (aperture_mm[..., ::-1] @ self.rotation[:2, :2])[..., ::-1]
         ideal = self.lens.undistort(image_mm / self.lens.image_distance_mm) - aperture_mm / self.lens.focus_distance_mm
         return _turned(ideal, self.rotation)
 

@@ -7,19 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from rayspace.core.arrays import Array, Shape, require_memory
-from rayspace.core.errors import RayspaceError
-from rayspace.core.grid import PixelGrid, centres, footprint_taps
+from rayspace.core.grid import PixelGrid, centres
 from rayspace.core.operator import Operator
 from rayspace.core.pointwise import Gain
 from rayspace.core.stacking import stack
 from rayspace.optics.arrangement import Optics
 from rayspace.optics.array import Station
-from rayspace.optics.kernels.mask import MaskedSum, Shadow
 from rayspace.optics.kernels.mix import ViewMix
 from rayspace.optics.lens import Lens
-from rayspace.optics.lenslet_tables import SensorWindow, through_lenslets
-from rayspace.optics.masks import Mask
-from rayspace.optics.placement import Placement, sample_pitch_mm, sensor_scale
+from rayspace.optics.lenslet_tables import through_lenslets
+from rayspace.optics.mask_tables import through_mask
+from rayspace.optics.placement import Placement, SensorWindow, sample_pitch_mm, sensor_scale
 from rayspace.optics.pupil import Cells, open_areas
 from rayspace.optics.resampling import Picture, resample
 from rayspace.scenes.geometry import Geometry
@@ -91,14 +89,12 @@ class Camera:
         ]
         return parts[0] if len(parts) == 1 else stack(parts)
 
-    def _fall_off(self, lens: Lens, window: SensorWindow) -> Operator:
-        y, x = (
-            (centres(n, window.pitch_mm) + middle).astype(np.float32)
-            for n, middle in zip(window.size, window.centre_mm, strict=True)
-        )
+    def _fall_off(self, lens: Lens, window: SensorWindow, trim: Array | float = 1.0) -> Operator:
+        y, x = (centres(n, window.pitch_mm) + middle for n, middle in zip(window.size, window.centre_mm, strict=True))
         shape = (self.optics.patterns, *self.shots_shape[1:])
+        factor = lens.fall_off(y.astype(np.float32)[:, None], x.astype(np.float32))[None, ..., None] * np.float32(trim)
         # One factor for each element, as NumPy broadcasts slowly along a short last axis.
-        return Gain(lens.fall_off(y[:, None], x.repeat(self.geometry.channels)).reshape(1, *shape[1:]), shape)
+        return Gain(factor.repeat(self.geometry.channels // factor.shape[3], 3).reshape(-1, *shape[1:]), shape)
 
     def _areas(self, station: Station, cells: Sequence[Cells]) -> Array:
         rows, cols = (along.seen_from(position) for along, position in zip(cells, station.position, strict=True))
@@ -130,36 +126,36 @@ class Camera:
     def _station(self, station: Station, window: SensorWindow, cells: Sequence[Cells]) -> Operator:
         """One station's shots. If its elements cannot read the ray space as it is, a warp first brings it to them."""
         optics, lens, geometry = self.optics, station.lens, self.geometry
-        areas, warp = self._areas(station, cells), None
+        warp = None
         if not (station.is_straight if optics.lenslets else self._is_aligned(station, window)):
-            warp, geometry, cells, areas = self._own_rays(station, window, cells, areas)
+            warp, geometry, cells = self._own_rays(station, window, cells)
+
+        def pupil(grid: Sequence[Cells]) -> Array:
+            return station.gain * open_areas(lens, optics.code, *grid) / (grid[0].width * grid[1].width)
+
         if optics.lenslets:
-
-            def pupil(grid: Sequence[Cells]) -> Array:
-                return station.gain * open_areas(lens, optics.code, *grid) / (grid[0].width * grid[1].width)
-
             rows, cols = self.placement.parity
             operator = through_lenslets(lens, optics.lenslets, pupil, geometry, cells, window, (rows, cols))
         elif optics.mask:
-            operator = _through_mask(
-                lens, optics.mask, areas / lens.image_distance_mm**2, geometry.shape, cells, window
-            )
+            masked, trim = through_mask(lens, optics.mask, pupil, geometry.shape, cells, window)
+            operator = self._fall_off(lens, window, trim) @ masked
         else:
-            operator = ViewMix(areas / lens.image_distance_mm**2, geometry.shape)
-        operator = operator if optics.lenslets else self._fall_off(lens, window) @ operator
+            operator = self._fall_off(lens, window) @ ViewMix(
+                self._areas(station, cells) / lens.image_distance_mm**2, geometry.shape
+            )
         return operator @ warp if warp else operator
 
     def _own_rays(
-        self, station: Station, window: SensorWindow, cells: Sequence[Cells], areas: Array
-    ) -> tuple[Operator, Geometry, list[Cells], Array]:
-        """The warp to the views that a station's pupil covers, as it sees them; and their geometry, cells and areas."""
+        self, station: Station, window: SensorWindow, cells: Sequence[Cells]
+    ) -> tuple[Operator, Geometry, list[Cells]]:
+        """The warp to the views that a station's pupil covers, as it sees them; and their geometry and cells."""
         lens, scale = station.lens, sensor_scale(self.optics)
         pitch, size = window.pitch_mm, window.size
         if self.optics.lenslets:
             pitch = min(sample_pitch_mm(self.optics, self.pixels), lens.image_distance_mm / self.geometry.scale[1])
             height, width = (math.ceil(length * window.pitch_mm / scale / pitch) + 2 for length in size)
             size = (height, width)
-        lit = [np.flatnonzero(areas.any((0, other))) for other in (2, 1)]
+        lit = [np.flatnonzero(self._areas(station, cells).any((0, other))) for other in (2, 1)]
         index = [np.arange(found.min(), found.max() + 1) if found.size else np.zeros(1, int) for found in lit]
         shape = (*map(len, index), *size, *self.geometry.shape[4:])
         require_memory(shape, np.float32, "the resampled ray space")
@@ -177,25 +173,4 @@ class Camera:
             resample([picture], self.geometry, cells, pitch, shape[:2], size),
             geometry,
             own,
-            areas[:, index[0]][:, :, index[1]],
         )
-
-
-def _through_mask(
-    lens: Lens, mask: Mask, weights: Array, shape: Shape, cells: Sequence[Cells], window: SensorWindow
-) -> Operator:
-    """The ray from x through the pupil at a crosses the mask at x·(1 − m/e) − a·m/s', with the exit pupil at e."""
-    values, pitch = mask.values, mask.pitch_um / 1000
-    if values.shape[3:] not in ((), shape[4:]):
-        raise RayspaceError(
-            f"the mask has {values.shape[3]} colours and the scene {math.prod(shape[4:])}; they must agree"
-        )
-    per_pixel = max(1 - mask.distance_mm / lens.exit_pupil_distance_mm, 0) / pitch
-    per_aperture = mask.distance_mm / lens.image_distance_mm / pitch
-    shadows = []
-    for axis, along in enumerate(cells):
-        count, pixels = values.shape[1 + axis], centres(window.size[axis], window.pitch_mm) + window.centre_mm[axis]
-        middle = per_pixel * pixels - per_aperture * along.middle[:, None] - mask.offset_um[axis] / mask.pitch_um
-        taps = footprint_taps(middle + (count - 1) / 2, per_pixel * window.pitch_mm, per_aperture * along.width)
-        shadows.append(Shadow(*taps.on(count, periodic=mask.tile)))
-    return MaskedSum(np.broadcast_to(values, (len(weights), *values.shape[1:])), shadows[0], shadows[1], weights, shape)

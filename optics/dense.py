@@ -1,5 +1,6 @@
 """Shots that sum many sub-views in each view's cell, so that a large disparity blurs and does not ghost."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -12,9 +13,10 @@ from rayspace.core.grid import centres
 from rayspace.core.progress import track
 from rayspace.optics.camera import Camera
 from rayspace.scenes.geometry import Geometry
-from rayspace.scenes.parallax import disparity_span, known_disparity, warp_views
+from rayspace.scenes.parallax import disparity_span, known_disparity
 from rayspace.scenes.ray_space import RaySpace
 from rayspace.scenes.scene import Scene
+from rayspace.scenes.warping import ViewWarper
 
 _STEP_PX = 0.75  # the most that a point may move between neighbouring sub-views
 _MOST_SUBVIEWS = 64
@@ -101,6 +103,11 @@ class _Source:
         stretched = [isinstance(scene, RaySpace) and views == 1 for views in geometry.views]
         self.parts = [1 if flat else count for flat in stretched]
 
+    @functools.cached_property
+    def _warper(self) -> ViewWarper:
+        assert isinstance(self._scene, RaySpace)
+        return ViewWarper(self._scene, self._disparity)
+
     def offsets(self, *, lit_only: bool) -> Iterator[tuple[float, float]]:
         """The middle of each part of a cell, in view steps; with `lit_only`, those that some pupil reaches."""
         stations = self._camera.optics.stations
@@ -121,4 +128,4 @@ class _Source:
         if isinstance(scene, Scene):
             samples = -(-scene.samples_for(geometry) // math.isqrt(math.prod(self.parts)))
             return scene.render_views(geometry, samples, offset, turn)
-        return warp_views(scene, self._disparity, offset, self._sharp) if any(offset) else scene.data
+        return self._warper.views(offset, self._sharp) if any(offset) else scene.data

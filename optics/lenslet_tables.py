@@ -12,7 +12,7 @@ from −(c + ξ).
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,23 +25,13 @@ from rayspace.optics.kernels.gather import LENSLET, LensletGather, Rays
 from rayspace.optics.kernels.microimages import Footprints, MicroImages, Spread
 from rayspace.optics.lens import Lens
 from rayspace.optics.lenslets import Lenslets
-from rayspace.optics.pupil import Cells
+from rayspace.optics.placement import SensorWindow
+from rayspace.optics.pupil import Cells, Pupil
 from rayspace.scenes.geometry import Geometry
 
 _PHASES = 256  # a micro-image is placed to 1/256 of a pixel
 _TRIM_PHASES = 32
 _PUPIL_SAMPLES = 128
-
-#: The mean transmission of the stop and the code in each of the given cells, (K, V, U).
-Pupil = Callable[[Sequence[Cells]], Array]
-
-
-class SensorWindow(NamedTuple):
-    """The simulated pixels: their rows and columns, their pitch, and where their middle lies."""
-
-    size: tuple[int, int]
-    pitch_mm: float
-    centre_mm: Array
 
 
 class _Paraxial(NamedTuple):

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from rayspace.optics.pupil import Cells
 from rayspace.scenes.geometry import Geometry
 
 _CORNERS = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]]) / 2
+
+
+class SensorWindow(NamedTuple):
+    """The simulated pixels: their rows and columns, their pitch, and where their middle lies."""
+
+    size: tuple[int, int]
+    pitch_mm: float
+    centre_mm: Array
 
 
 @dataclasses.dataclass(frozen=True)

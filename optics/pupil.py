@@ -1,5 +1,6 @@
 """The cells of the aperture that views stand for, and how much of each a stop and a code leave open."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,10 @@ class Cells(NamedTuple):
     def seen_from(self, position: float) -> "Cells":
         """The same cells, measured from `position`."""
         return Cells(self.view - position, self.middle - position, self.width)
+
+
+#: The mean transmission of the stop and the code in each of the given cells, (K, V, U).
+Pupil = Callable[[Sequence[Cells]], Array]
 
 
 def open_areas(lens: Lens, code: Code | None, rows: Cells, cols: Cells) -> Array:

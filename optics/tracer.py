@@ -16,8 +16,8 @@ from rayspace.core.progress import track
 from rayspace.core.threads import map_threads, serial_blas
 from rayspace.optics.camera import Camera
 from rayspace.optics.lens import Lens
-from rayspace.optics.lenslet_tables import SensorWindow
 from rayspace.optics.lenslets import Lenslets
+from rayspace.optics.placement import SensorWindow
 from rayspace.scenes.scene import Scene, in_channels
 
 _BATCH = 1 << 16
@@ -41,7 +41,7 @@ class Bundle:
             self.trail.append((plane, z, self.place))
 
 
-def trace_shots(camera: Camera, scene: Scene, samples: int = 128) -> Array:
+def trace_shots(camera: Camera, scene: Scene, samples: int = 256) -> Array:
     """The irradiance of each pixel for unit radiance, from `samples` rays through each lens that lights it."""
     shots = []
     for index, window in enumerate(camera.windows):
@@ -118,12 +118,13 @@ def _transmission(values: Array, cells: Array, tile: bool) -> Array:
 
 
 def _samples(count: int, radius: float, is_clear: Callable[[Array], Array]) -> tuple[Array, Array]:
-    """Evenly spread points in a unit pixel and in an opening. Each comes with its opposite, which cancels any tilt."""
-    from scipy.stats.qmc import Sobol
+    """About `count` evenly spread points in a unit pixel and in an opening. Each has its opposite, so none tilts."""
 
-    points = Sobol(4, seed=0).random_base2(math.ceil(math.log2(4 * count))) - 0.5
-    points = points[is_clear(2 * radius * points[:, 2:])][: -(-count // 2)]
-    points = np.concatenate([points, -points])
+    def lattice(size: int) -> Array:
+        return (np.outer(centres(size), (0.7548776662, 0.5698402910, 1 / size, 0.6180339887)) + 0.5) % 1 - 0.5
+
+    points = lattice(round(count / is_clear(2 * radius * lattice(4096)[:, 2:]).mean()))
+    points = points[is_clear(2 * radius * points[:, 2:])]
     return points[:, :2], 2 * radius * points[:, 2:]
 
 

@@ -5,7 +5,6 @@ from .models import Die as Die
 from .models import House as House
 from .models import Photograph as Photograph
 from .parallax import rough_disparity as rough_disparity
-from .parallax import warp_views as warp_views
 from .random import procedural as procedural
 from .random import random_ray_space as random_ray_space
 from .ray_space import RaySpace as RaySpace
@@ -15,3 +14,4 @@ from .shapes import Chart as Chart
 from .shapes import Plane as Plane
 from .shapes import Point as Point
 from .shapes import Sphere as Sphere
+from .warping import ViewWarper as ViewWarper

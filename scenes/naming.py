@@ -14,7 +14,7 @@ from rayspace.core.pictures import SUFFIXES
 
 Grid = list[list[Path]]
 
-_STANFORD = re.compile(r"out_(\d+)_(\d+)_(-?[\d.]+)_(-?[\d.]+?)_?")
+_STANFORD = re.compile(r"out_(\d+)_(\d+)_(-?[\d.]+)_(-?[\d.]+)_?")
 
 
 def arrange(folder: Path, views: tuple[int, int] | None, thumbnails: Callable[[list[Path]], Array]) -> Grid:

@@ -1,14 +1,14 @@
-"""A quick estimate of disparity, and views moved along it."""
+"""A quick estimate of disparity."""
 
 import math
 
 import numpy as np
 
 from rayspace.core.arrays import Array
-from rayspace.core.errors import RayspaceError
-from rayspace.core.jit import frozen, helper, kernel
+from rayspace.core.jit import kernel
 from rayspace.core.threads import map_threads, split
 from rayspace.scenes.ray_space import RaySpace
+from rayspace.scenes.warping import between
 
 LARGEST_DISPARITY = 32
 _SHRINK = 4
@@ -64,14 +64,6 @@ def _sweep(views: Array, shifts: Array, planes: Array) -> tuple[Array, Array]:
     return (planes[best] + fraction * (planes[1] - planes[0])).astype(np.float32), cost.mean(0) - at
 
 
-@helper
-def _between(position: float, count: int) -> tuple[np.uint64, np.uint64, np.float32]:
-    """The two samples around `position`, held inside the picture, and the share of the second."""
-    position = min(max(position, 0), count - 1)
-    first = int(np.int32(position))
-    return np.uint64(first), np.uint64(min(first + 1, count - 1)), np.float32(position - first)
-
-
 @kernel
 def _smooth(image: Array, scratch: Array) -> None:
     """Sum over a square window, in place."""
@@ -103,9 +95,9 @@ def _costs(start: int, stop: int, views: Array, shifts: Array, planes: Array, co
             arm = (du > 0) if du else 2 + (dv > 0)
             counts[arm] += 1
             for i in range(height):
-                upper, lower, down = _between(i - planes[plane] * dv, height)
+                upper, lower, down = between(i - planes[plane] * dv, height)
                 for j in range(width):
-                    left, right, across = _between(j - planes[plane] * du, width)
+                    left, right, across = between(j - planes[plane] * du, width)
                     first = views[n, upper, left]
                     seen = first + (down + across) * (views[n, lower if dv else upper, right if du else left] - first)
                     arms[arm, i, j] += min(abs(seen - views[0, i, j]), np.float32(0.1))
@@ -119,72 +111,3 @@ def _costs(start: int, stop: int, views: Array, shifts: Array, planes: Array, co
                     other = arms[arm + 1, i, j] / counts[arm + 1] if counts[arm + 1] else one
                     total += min(one, other) + 0.2 * max(one, other)
                 cost[plane, i, j] = total
-
-
-def warp_views(scene: RaySpace, disparity: Array, offset: tuple[float, float], still: float = 0.0) -> Array:
-    """Every view as seen from `offset`, (row, column) in view steps, beside it.
-
-    `disparity` is that of view (V // 2, U // 2). It is carried to each new view, the near hiding the far.
-    What lies at the disparity `still` does not move.
-    """
-    (rows, cols), size = scene.geometry.views, scene.geometry.size
-    if disparity.shape != size:
-        raise RayspaceError(f"disparity must have the shape {size}, not {disparity.shape}")
-    out = np.empty((rows * cols, *size, scene.geometry.channels), scene.data.dtype)
-    places = np.indices((rows, cols)).reshape(2, -1).T - np.array([rows // 2, cols // 2]) + np.array(offset, np.float64)
-    data = frozen(np.ascontiguousarray(scene.data))
-    arguments = (
-        data,
-        np.array(disparity, np.float32),
-        np.ascontiguousarray(places),
-        np.array([*offset, still], np.float64),
-        out,
-    )
-    split(_warp, len(out), *arguments, work_bytes=10 * out.nbytes)
-    return out.reshape(scene.shape)
-
-
-@kernel
-def _carry(disparity: Array, dv: float, du: float, moved: Array) -> None:
-    """The disparity map of the view (dv, du) steps away. What it uncovers takes the farther of its neighbours."""
-    height, width = disparity.shape
-    moved[:] = -np.inf
-    for i in range(height):
-        for j in range(width):
-            d = disparity[i, j]
-            y, x = np.float32(i + 0.5 - d * dv), np.float32(j + 0.5 - d * du)
-            if 0 <= y < height and 0 <= x < width:
-                place = (np.uint32(y), np.uint32(x))
-                moved[place] = max(moved[place], d)
-    count, length, apart, step = (height, width, width, 1) if abs(du) >= abs(dv) else (width, height, 1, width)
-    flat = moved.reshape(-1)
-    for first in range(0, count * apart, apart):
-        j = 0
-        while j < length:
-            end = j
-            while end < length and flat[first + end * step] == -np.inf:
-                end += 1
-            if end > j:
-                before = flat[first + (j - 1) * step] if j else np.inf
-                farther = min(before, flat[first + end * step] if end < length else np.inf)
-                for hole in range(j, end):
-                    flat[first + hole * step] = farther if farther < np.inf else 0
-            j = end + 1
-
-
-@kernel
-def _warp(start: int, stop: int, data: Array, disparity: Array, places: Array, offset: Array, out: Array) -> None:
-    _, height, width, channels = out.shape
-    dv, du, still = offset
-    moved, views = np.empty_like(disparity), data.reshape(out.shape)
-    for view in range(start, stop):
-        _carry(disparity, places[view, 0], places[view, 1], moved)
-        source = views[view]
-        for i in range(height):
-            for j in range(width):
-                upper, lower, down = _between(i + (moved[i, j] - still) * dv, height)
-                left, right, across = _between(j + (moved[i, j] - still) * du, width)
-                for c in range(channels):
-                    top = source[upper, left, c] + across * (source[upper, right, c] - source[upper, left, c])
-                    bottom = source[lower, left, c] + across * (source[lower, right, c] - source[lower, left, c])
-                    out[view, i, j, c] = top + down * (bottom - top)

@@ -49,6 +49,23 @@ class MaskedSum(Operator):
         shape = resized(self.input_shape, 2, rows, cols)
         return Window(MaskedSum(self.masks, self.rows.cut(rows), self.cols.cut(cols), self.weights, shape), rows, cols)
 
+    def white(self) -> Array:
+        """The output for a ray space of ones, (K, H, W, the masks' channels), without that ray space."""
+        from scipy.sparse import csr_array
+
+        def matrix(cell: Array, weight: Array, cells: int) -> csr_array:
+            pixel = np.broadcast_to(np.arange(cell.shape[-2])[:, None], cell.shape)
+            return csr_array((weight.ravel(), (pixel.ravel(), cell.ravel())), (cell.shape[-2], cells))
+
+        masks = self.masks.reshape(*self.masks.shape[:3], -1)
+        images = np.zeros((*self.output_shape[:3], masks.shape[3]))
+        for k, v in np.ndindex(self.weights.shape[:2]):
+            down = matrix(self.rows.cell[v], self.rows.weight[v], masks.shape[1])
+            across = matrix(self.cols.cell, self.cols.weight * self.weights[k, v, :, None, None], masks.shape[2])
+            for c in range(masks.shape[3]):
+                images[k, ..., c] += down @ np.ascontiguousarray((across @ masks[k, ..., c].T).T)
+        return images
+
     def _tables(self, dtype: np.dtype) -> tuple[Array, ...]:
         """The used mask rows as each view column sees them, and for each (k, v, u) and (v, i) how to weigh them."""
         if dtype not in self._cache:

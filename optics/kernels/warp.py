@@ -27,7 +27,9 @@ class Mesh(NamedTuple):
 
 
 class Warp(Operator):
-    """y[target[p]] += gain·x[source[p]](row, column), from mesh[p], for each pair p: bilinear, and zero outside.
+    """y[target[p]] += gain·x[source[p]](row, column), all three from mesh[p], for each pair p.
+
+    It is bilinear, and zero outside.
 
     `source` counts views row by row, and `target` the images of the output: shots (K, h, w[, C]) if `images` is (K,),
     and a ray space if it is (V, U).

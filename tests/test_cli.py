@@ -1,0 +1,97 @@
+import json
+import subprocess
+import sys
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+
+import rayspace as rs
+from rayspace.cli.main import main
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    rs.save(rs.scenes.random_ray_space((5, 5, 32, 40, 3)), "scene")
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["rayspace", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return command
+
+
+def test_scene_goes_through_an_edited_rig_and_comes_back(run, tmp_path):
+    (tmp_path / "rig.toml").write_text(run("rig coded-aperture")[1].replace("shots = 4", "shots = 6"))
+    assert "scene_depths_mm" in run("shoot scene --rig rig.toml -o shot.h5 --seed 3 --truth truth.h5")[1]
+    assert json.loads(run("info shot.h5 --json")[1])["shape"] == [6, 32, 40, 3]
+    assert run("reconstruct shot.h5 -o estimate.h5")[0] == 0
+    scores = json.loads(run("compare estimate.h5 truth.h5 --json")[1])
+    assert scores["psnr"] == scores["psnr_lit"] == pytest.approx(rs.psnr(rs.load("estimate.h5"), rs.load("truth.h5")))
+    assert scores["psnr"] > 28
+    assert json.loads(run("compare scene scene --json --transfer srgb")[1]) == {
+        "psnr": np.inf,
+        "ssim": 1,
+        "transfer": "srgb",
+    }
+
+
+def test_info_tells_scenes_and_rigs_apart(run, tmp_path):
+    (tmp_path / "die.toml").write_text("[[die]]\ncentre_mm = [0, 0, 85]")
+    kinds = [json.loads(run(f"info {name} --json")[1])["kind"] for name in ("scene", "die.toml", "photo")]
+    assert kinds == ["ray space", "3D scene", "rig"]
+    assert "micro_image_pitch_px" in run("info integral --layout layout.png")[1]
+    assert iio.imread("layout.png").std() > 5
+
+
+def test_demo_writes_a_figure_and_an_animation(run, tmp_path):
+    (tmp_path / "small.toml").write_text(rs.rigs.preset_text("coded-aperture").replace("pixels = 256", "pixels = 48"))
+    assert run("demo -o out --rig small.toml")[0] == 0
+    assert iio.imread("out/demo.png").std() > 20
+    frames = iio.imread("out/parallax.gif", index=None)
+    assert frames.shape[1:3] == (48, 96)
+    assert (frames[0] != frames[len(frames) // 2]).mean() > 0.3
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("shoot gone --rig photo -o out.h5", "gone does not exist"),
+        ("shoot scene --rig gone.toml -o out.h5", "gone.toml does not exist"),
+        ("shoot scene --rig lenslets -o out.h5", "did you mean 'lenslet'"),
+        ("shoot flat.npy --rig photo -o out.h5", "flat.npy: a ray space has the shape"),
+        ("shoot nan.npy --rig photo -o out.h5", "nan.npy holds NaN at (0, 0, 0, 0)"),
+        ("shoot scene --rig behind.toml -o out.h5", "behind.toml: mask.distance_mm: should be greater"),
+        ("shoot scene --rig typo.toml -o out.h5", "typo.toml: lens: unknown key 'f_numbr'"),
+        ("shoot scene --rig broken.toml -o out.h5", "broken.toml: Expected"),
+        ("shoot scene --rig photo -o out.h5 --model trace", "needs a 3D scene"),
+        ("shoot scene --rig photo -o out.png", "end out.png in .h5"),
+        ("shoot scene --rig photo -o flat.npy/out.h5", "cannot write"),
+        ("shoot scene -o out.h5", "--rig"),
+        ("shoot rays.h5 --rig photo -o rays.h5", "is also another file of this command"),
+        ("reconstruct rays.h5 -o out.h5", "rays.h5 is not a shot file"),
+        ("reconstruct flat.npy -o out.h5", "cannot read flat.npy as a shot"),
+        ("compare scene rays.h5", "cannot compare the shapes"),
+    ],
+)
+def test_failure_is_one_line_and_writes_nothing(run, tmp_path, line, message):
+    np.save("flat.npy", np.ones((4, 4)))
+    np.save("nan.npy", np.full((2, 2, 4, 4), np.nan))
+    rs.save(np.ones((2, 2, 4, 4)), "rays.h5")
+    text = rs.rigs.preset_text("midpath-mask")
+    (tmp_path / "behind.toml").write_text(text.replace("distance_mm = 0.", "distance_mm = -0."))
+    (tmp_path / "typo.toml").write_text(text.replace("f_number", "f_numbr"))
+    (tmp_path / "broken.toml").write_text("[lens")
+    before = set(tmp_path.iterdir())
+    status, out, error = run(line)
+    assert (status > 0, out, error.count("\n")) == (True, "", 1)
+    assert message in error
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_help_imports_no_numerical_library():
+    code = "import sys, rayspace.cli.main; print(sorted({'numpy', 'numba', 'pydantic'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

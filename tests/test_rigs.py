@@ -1,0 +1,121 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rayspace as rs
+from rayspace.scenes import random_ray_space
+from tests import rigs
+
+STORED = Path(__file__).with_name("stored")
+
+
+@pytest.mark.parametrize("name", rs.rigs.preset_names())
+@pytest.mark.parametrize("shape", [(5, 5, 40, 48, 3), (8, 9, 37, 21), (1, 6, 30, 40, 3)])
+def test_every_preset_gives_a_well_exposed_shot(name, shape):
+    rig = rs.Rig.preset(name)
+    shot = rig.shoot(np.ones((*shape[:4], 3) if name == "colour-mask" else shape), model="operator")
+    assert 0.5 < shot.electrons().max() / rig.sensor.saturation_e < 0.97
+    assert shot.time_s * rig.exposures <= 1 / 30
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "shots"),
+    [("coded aperture", {}, 2), ("array", {}, 1), ("array", {"array": {"moving": True}}, 6), ("focal stack", {}, 2)],
+)
+def test_dim_light_shares_the_longest_time_among_shots_that_follow_each_other(name, changes, shots):
+    shot = rigs.rig(name, exposure={"lux": 1}, **changes).shoot(np.ones((5, 5, 8, 8)))
+    assert shot.time_s == pytest.approx(1 / 30 / shots)
+
+
+def test_scene_brighter_than_white_is_not_clipped():
+    rig, scene = rigs.rig("photo"), np.full((3, 3, 8, 8), 255.0)
+    assert rig.electrons(scene).max() == pytest.approx(9000)
+    assert rig.operator(scene).forward(scene).max() == pytest.approx(9000)
+
+
+@pytest.mark.parametrize("name", rigs.TABLES)
+def test_saved_shot_poses_the_same_problem(tmp_path, name):
+    scene = random_ray_space((3, 3, 12, 14, 3))
+    shot = rigs.rig(name, sensor={"colour": "bayer"}).shoot(scene, seed=4)
+    shot.save(tmp_path / "shot.h5")
+    back = rs.Shot.load(tmp_path / "shot.h5")
+    assert (back.seed, back.model, back.geometry, back.data.ndim) == (4, "dense", shot.geometry, 3)
+    np.testing.assert_array_equal(back.data, shot.data)
+    np.testing.assert_array_equal(back.problem().operator.forward(scene), shot.problem().operator.forward(scene))
+
+
+def test_shot_keeps_a_pattern_whose_file_is_gone(tmp_path):
+    (tmp_path / "code.csv").write_text("1,0\n0.5,1")
+    (tmp_path / "rig.toml").write_text(rs.rigs.preset_text("coded-aperture").replace('"random-binary"', '"code.csv"'))
+    rs.Rig.from_file(tmp_path / "rig.toml").shoot(np.ones((2, 2, 4, 4))).save(tmp_path / "shot.h5")
+    (tmp_path / "code.csv").unlink()
+    assert rs.Shot.load(tmp_path / "shot.h5").rig.code.values.tolist() == [[[1, 0], [0.5, 1]]]
+
+
+def test_files_of_format_one_open():
+    scene, shot = rs.load(STORED / "scene-1.h5"), rs.Shot.load(STORED / "shot-1.h5")
+    expected = np.arange(2 * 2 * 3 * 4).reshape(2, 2, 3, 4) / 51
+    np.testing.assert_array_equal(scene.data, expected)
+    np.testing.assert_allclose(rs.load(STORED / "views-1").data, expected, atol=1e-7)
+    assert scene.geometry == rs.load(STORED / "views-1").geometry == rs.Geometry((2, 2, 3, 4), 5, 1000, float("inf"))
+    problem = shot.problem()
+    assert (shot.seed, shot.rig.mask.values.shape, shot.data.shape) == (7, (1, 29, 31), (2, 3, 4))
+    assert np.mean((problem.operator.forward(scene) - problem.measurements) ** 2 / problem.variance) < 2
+
+
+def test_stored_scene_stands_for_a_thin_slab_of_depth():
+    near, far = rs.Rig.preset("photo").depths_mm(
+        rs.RaySpace(np.ones((5, 5, 2, 50)), disparity=np.tile([[-1.5], [1.5]], 50))
+    )
+    assert (round(near), round(far)) == (981, 1020)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("photo", {"lens": {"fnumber": 2}}, "lens: unknown key 'fnumber'; did you mean 'f_number'"),
+        ("photo", {"sensr": {}}, "unknown key 'sensr'; did you mean 'sensor'"),
+        ("photo", {"lens": {"focus_distance_mm": 40}}, "lens.focus_distance_mm: 40 mm forms no image"),
+        ("photo", {"lens": {"f_number": float("nan")}}, "lens.f_number: should be a finite number"),
+        ("photo", {"lens": {"f_number": True}}, "lens.f_number: should be a number, not true"),
+        ("photo", {"lens": None}, "needs a .lens., or .lenslets."),
+        ("photo", {"mask": {"pattern": "mura"}}, "mask.distance_mm: is missing"),
+        (
+            "mid-path mask",
+            {"mask": {"distance_mm": -1}},
+            "mask.distance_mm: should be greater than or equal to 0, not -1",
+        ),
+        ("mid-path mask", {"mask": {"distance_mm": 60}}, "mask.distance_mm: 60 mm lies in front of the aperture"),
+        ("mid-path mask", {"mask": {"pattern": "random_binary"}}, "did you mean 'random-binary'"),
+        ("mid-path mask", {"mask": {"pattern": "gone.png"}}, "mask.pattern: gone.png does not exist"),
+        ("mid-path mask", {"mask": {"pattern": "mura", "cells": 8}}, "odd prime, such as 11"),
+        ("dual mask", {"mask": {"shots": 3}}, "differ in their number of shots"),
+        ("array", {"array": {"spacing_mm": 2}}, "pupils of two cameras overlap"),
+        ("galilean", {"lenslets": {"behind_image_mm": -60}}, "puts the lenslets in front of the main lens"),
+        ("keplerian", {"lenslets": {"fill_factor": 0.95}}, "lenslets.fill_factor: makes neighbours overlap"),
+        ("integral", {"lenslets": {"count": None}}, "lenslets.count: is missing"),
+    ],
+)
+def test_impossible_rig_is_refused_by_name(name, changes, message):
+    with pytest.raises(rs.RayspaceError, match=message):
+        rigs.rig(name, **changes)
+
+
+def test_figures_of_a_mask_rig_are_the_closed_forms():
+    figures = rs.rigs.describe(rigs.rig("mid-path mask", mask={"distance_mm": 1.6}))
+    assert figures["image_distance_mm"] == pytest.approx(52.6316, abs=1e-4)
+    assert figures["mask_shear_px"] == pytest.approx(5 * 1.6 / (51.0316 * 0.00345), rel=1e-5)
+    assert figures["throughput"] == pytest.approx(0.5, abs=0.001)
+    assert figures["white_snr_db"] == pytest.approx(10 * np.log10(9000), abs=0.01)
+    assert [row["blur_px"] for row in figures["depths"]] == pytest.approx([40, 20, 7.5, 0, 7.5, 20, 40])
+
+
+@pytest.mark.parametrize("name", ["photo", "midpath-mask", "lenslet", "camera-array", "integral"])
+def test_layout_draws_rays_that_meet_on_the_plane_in_focus(name):
+    rig = rs.Rig.preset(name).replace(scene={"pixels": 32})
+    panel = rs.plots.layout_figure(rig.camera()).axes[-1]
+    rays = [line.get_xydata() for line in panel.lines if line.get_color() == "tab:green"][:8]
+    at_focus = [np.interp(rig.geometry().sharp_mm, *ray.T) for ray in rays]
+    assert np.ptp(at_focus) < 1.5 * rig.geometry().sharp_mm / rig.geometry().focal_length_px
+    assert np.ptp([ray[0, 1] for ray in rays]) > np.ptp(at_focus)
