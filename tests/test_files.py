@@ -53,7 +53,8 @@ def test_eight_bits_are_srgb_and_sixteen_are_linear_and_whole(tmp_path):
 def test_hci_folder_brings_its_geometry_and_disparity(tmp_path, stored):
     folder_of(tmp_path, stored, lambda v, u: f"input_Cam{4 * v + u:03}.png")
     (tmp_path / "parameters.cfg").write_text(
-        "[intrinsics]\nfocal_length_mm = 70\nimage_resolution_x_px = 64\nimage_resolution_y_px = 48\nsensor_size_mm = 35\n"
+        "[intrinsics]\nfocal_length_mm = 70\nimage_resolution_x_px = 64\nimage_resolution_y_px = 48\n"
+        "sensor_size_mm = 35\n"
         "[extrinsics]\nnum_cams_x = 4\nnum_cams_y = 3\nbaseline_mm = 25\nfocus_distance_m = 4.25\n"
     )
     disparity = np.arange(48 * 64, dtype="<f4").reshape(48, 64)

@@ -56,7 +56,8 @@ def test_photograph_comes_back_with_its_depths(rng):
 
 def test_scene_in_toml_equals_the_one_in_python(tmp_path):
     (tmp_path / "scene.toml").write_text(
-        "[[die]]\ncentre_mm = [0, 0, 85]\n[[house]]\ncentre_mm = [0, 0, 400]\n[chart]\ncentre_mm = [0, 0, 900]\nsize_mm = 900"
+        "[[die]]\ncentre_mm = [0, 0, 85]\n[[house]]\ncentre_mm = [0, 0, 400]\n"
+        "[chart]\ncentre_mm = [0, 0, 900]\nsize_mm = 900"
     )
     shapes = (
         Die(centre_mm=(0, 0, 85)),

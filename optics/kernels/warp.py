@@ -16,8 +16,8 @@ from rayspace.core.threads import split
 class Mesh(NamedTuple):
     """Where the pixels of an output image lie in an input view, for each of several pairs of them.
 
-    `knots[pair, m, n]` is the row, the column and a gain for output pixel (m·step − top, n·step − left). Between knots the map is
-    bilinear, and there is a knot beyond the last pixel.
+    `knots[pair, m, n]` is the row, the column and a gain for output pixel (m·step − top, n·step − left).
+    Between knots the map is bilinear, and there is a knot beyond the last pixel.
     """
 
     knots: Array

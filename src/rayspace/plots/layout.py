@@ -57,7 +57,7 @@ def _inside(panel: Axes, bundle: Bundle, title: str) -> None:
         np.array([*places, places[-1] + beyond * bundle.slope[:, 1]]),
     )
     planes = [(name, z) for name, z, _ in bundle.trail]
-    _label(panel, planes if title == "At the sensor" else [planes[0], planes[-1]], title)
+    _label(panel, planes[:2] if title == "At the sensor" else [planes[0], planes[-1]], title)
 
 
 def _draw(panel: Axes, bundle: Bundle, depths: Array, places: Array) -> None:
@@ -70,7 +70,13 @@ def _label(panel: Axes, planes: list[tuple[str, float]], title: str) -> None:
     for name, z in planes:
         panel.axvline(z, color="black", linewidth=1)
         panel.annotate(
-            name, (z, 0.98), xycoords=("data", "axes fraction"), xytext=(3, 0), textcoords="offset points", va="top"
+            name,
+            (z, 0.98),
+            xycoords=("data", "axes fraction"),
+            xytext=(3, 0),
+            textcoords="offset points",
+            va="top",
+            rotation=90,
         )
     panel.set(title=title, xlabel="z, mm", ylabel="x, mm")
     panel.locator_params(nbins=5)

@@ -50,7 +50,7 @@ def overview_figure(truth: RaySpace, shot: Shot, estimate: RaySpace) -> Figure:
 def _pattern(shot: Shot) -> tuple[Array, str]:
     """The mask, or up to four codes, or else the views that the pupil lights."""
     if mask := shot.rig.mask:
-        return mask.values[0], f"Mask: {mask.pitch_um:g} µm cells, {mask.distance_mm:g} mm from the sensor"
+        return mask.values[0], f"Mask: {mask.pitch_um:g} µm cells at {mask.distance_mm:g} mm"
     if code := shot.rig.code:
         framed = [np.pad(values, ((0, 1), (0, 1)), constant_values=np.nan) for values in code.values[:4]]
         rows = [np.hstack(framed[:2]), np.hstack(framed[2:])] if len(framed) == 4 else [np.hstack(framed)]
