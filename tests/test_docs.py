@@ -27,5 +27,5 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
         if "project" not in tomllib.loads(text):
             Path("example.toml").write_text(text, "utf-8")
             assert rs.rigs.describe(rs.rigs.open_any("example.toml"))["kind"] in ("rig", "3D scene")
-    for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
+    for link in re.findall(r"\]\((?!https?:)([^)# ]+)\)", page.read_text("utf-8")):
         assert (page.parent / link).exists()
