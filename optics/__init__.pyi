@@ -12,3 +12,4 @@ from .lens import Relay as Relay
 from .lenslets import Lenslets as Lenslets
 from .masks import Code as Code
 from .masks import Mask as Mask
+from .sensing import patch_sensing as patch_sensing

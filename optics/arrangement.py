@@ -13,6 +13,7 @@ from rayspace.optics.lens import Lens, Relay
 from rayspace.optics.lenslets import Lenslets
 from rayspace.optics.masks import Code, Mask
 
+_WIDEST_PITCHES = 16
 _ROLL_DEG = 2  # the cells of the views do not turn with a camera, though its patterns do
 
 
@@ -45,6 +46,9 @@ class Optics(Spec):
                     f"{self.lenslets.behind_image:g} mm puts the lenslets in front of the main lens, at {-pupil:.6g} mm"
                 )
                 raise SpecError("lenslets.behind_image_mm", reason)
+            if self.lenslets and (width := self._micro_image_pitches(self.lenslets, station.lens)) > _WIDEST_PITCHES:
+                reason = f"spreads each lenslet's light over {width:.0f} pitches, and the limit is {_WIDEST_PITCHES}; is it in millimetres?"
+                raise SpecError("lenslets.gap_mm" if self.lenslets.gap_mm else "lenslets.focal_length_mm", reason)
             turns_with_it = self.code or self.mask or self.lenslets or station.lens.stop == "square"
             if turns_with_it and abs(math.atan2(station.rotation[1, 0], station.rotation[0, 0])) > math.radians(
                 _ROLL_DEG
@@ -54,6 +58,11 @@ class Optics(Spec):
         if self.lens and self.array and not self.array.moving:
             self._check_room(self.array.stations(self.lens))
         return self
+
+    @staticmethod
+    def _micro_image_pitches(lenslets: Lenslets, lens: Lens) -> float:
+        pupil = lens.pupil_magnification * lens.pupil_mm / (lens.exit_pupil_distance_mm + lenslets.behind_image)
+        return float(lenslets.gap * (pupil / lenslets.pitch_mm + abs(lenslets.vergences).max()))
 
     def _check_pickup(self) -> None:
         if self.lenslets is None:

@@ -71,7 +71,7 @@ def disparity_range(geometry: Geometry, scene: Scene | RaySpace) -> tuple[float,
         [scene.depth_mm(geometry).ravel(), *(scene.depth_mm(probe, view).ravel() for view in corners)]
     )
     seen = geometry.disparity(depths[np.isfinite(depths)])
-    return (float(seen.min()), float(seen.max())) if seen.size else (0.0, 0.0)
+    return (float(seen.min()), float(seen.max())) if seen.size else (math.nan, math.nan)
 
 
 class _Source:
@@ -91,12 +91,13 @@ class _Source:
         span = disparity_span(self._disparity) if isinstance(scene, RaySpace) else disparity_range(geometry, scene)
         self._sharp = float(geometry.disparity(geometry.sharp_mm))
         focused = [float(geometry.disparity(station.lens.focus_distance_mm)) for station in optics.stations]
-        movement = max(abs(d - plane) for d in span for plane in (self._sharp, *focused))
+        movement = np.nan_to_num(abs(np.subtract.outer(span, [self._sharp, *focused])).max())
         count = subviews or math.ceil(movement / _STEP_PX - 1e-6)
         if count > _MOST_SUBVIEWS and not subviews:
             raise RayspaceError(
-                f"points move by {movement:.0f} pixels from view to view, and the dense model sums up to"
-                f' {_MOST_SUBVIEWS * _STEP_PX:.0f}; use model = "trace", more views or a higher f-number'
+                f"the scene lies so far from the focus, at {geometry.sharp_mm:.4g} mm, that points move by {movement:.0f} pixels"
+                " from view to view, and the dense model sums up to"
+                f' {_MOST_SUBVIEWS * _STEP_PX:.0f}; focus on it, or use model = "trace", more views or a higher f-number'
             )
         count = max(count, 1)
         count += self.has_small_pupils and not count % 2  # a camera in the middle of a cell then has a sub-view there

@@ -2,13 +2,14 @@
 
 import functools
 import os
+import warnings
 from typing import Annotated, Any, Self
 
 import numpy as np
 import pydantic
 
 from rayspace.core.arrays import Array
-from rayspace.core.errors import RayspaceError, unknown
+from rayspace.core.errors import RayspaceError, RayspaceWarning, unknown
 from rayspace.core.spec import Count, NonNegative, Number, Positive, Seed, Size, Spec, SpecError, beside_file
 from rayspace.optics import patterns
 from rayspace.optics.pattern_files import FILE_SUFFIXES, as_pattern, read_pattern
@@ -48,11 +49,14 @@ class Patterned(Spec):
             raise SpecError("pattern", str(error)) from None
         if blind:
             raise SpecError("pattern", "is opaque everywhere; 1 is clear and 0 is opaque")
+        if self.shots not in (1, len(self.values)):
+            message = f"shots = {self.shots} is ignored, as the pattern itself holds {len(self.values)}; list one file for each shot"
+            warnings.warn(message, RayspaceWarning, stacklevel=2)
         return self
 
     def to_dict(self) -> dict[str, Any]:
         """The pattern goes by value, so that no later change to a generator alters it."""
-        return {**super().to_dict(), "pattern": self.values}
+        return {**super().to_dict(), "pattern": self.values, "shots": len(self.values)}
 
     @functools.cached_property
     def values(self) -> Array:

@@ -1,6 +1,7 @@
 """The user's own patterns, from a picture, a `.npy` array or a CSV table."""
 
 import csv
+import re
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,7 @@ def _from_picture(file: Path) -> Array:
 
 
 def _from_table(file: Path) -> Array:
-    lines = [line.partition("#")[0].strip() for line in read_text(file).splitlines()]
+    lines = [re.sub(r"#(\s.*|$)", "", line).strip() for line in read_text(file).splitlines()]
     delimiter = next((mark for mark in ";\t," if any(mark in line for line in lines)), " ")
     rows: list[list[float]] = []
     for number, line in enumerate(lines, 1):

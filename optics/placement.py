@@ -91,11 +91,11 @@ def place_window(optics: Optics, pixels: PixelGrid, shape: Shape, field_mm: Sequ
     lens, views, pitch = optics.lens, np.array(shape[:2]), sample_pitch_mm(optics, pixels)
     extent = 2 * np.max([abs(station.position) + station.lens.pupil_mm / 2 for station in optics.stations], 0)
     span = 2 * np.max([abs(station.position) for station in optics.stations], 0)
-    cell = extent / views
-    baseline = cell[1] if views[1] > 1 or views[0] == 1 else cell[0]
-    if span.any() and views.max() > 1:  # the outermost cameras sit on the outermost views
-        baseline = np.maximum(cell, span / np.maximum(views - 1, 1))[views > 1].max()
-        cell = np.maximum(cell, baseline)
+    # Cells are square, as the scene's parallax is the same both ways; only a single view stretches to cover its axis.
+    # In an array, the outermost cameras sit on the outermost views.
+    steps = np.maximum(extent / views, span / np.maximum(views - 1, 1))
+    baseline = steps[views > 1].max() if views.max() > 1 else extent.max()
+    cell = np.maximum(extent / views, baseline)
     centre = np.round(np.divide(field_mm, pitch))
     geometry = Geometry(shape, baseline, lens.image_distance_mm / pitch, lens.focus_distance_mm, tuple(centre))
 
@@ -188,4 +188,7 @@ def place_metric(optics: Optics, pixels: PixelGrid, geometry: Geometry) -> Place
             f"the camera sees {excess:.0f} pixels beyond the edge of the scene's views;"
             ' use a smaller sensor or a longer lens, or placement = "window"'
         )
+    if (share := np.prod(np.ptp(places, axis=0) / geometry.size)) < 0.8:
+        message = f"the camera sees only {share:.0%} of the scene's views; crop them before you score an estimate"
+        warnings.warn(message, RayspaceWarning, stacklevel=2)
     return Placement(geometry, [baseline, baseline], size, [[0.0, 0.0]] * max(len(optics.stations), 1))

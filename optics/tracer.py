@@ -41,7 +41,7 @@ class Bundle:
             self.trail.append((plane, z, self.place))
 
 
-def trace_shots(camera: Camera, scene: Scene, samples: int = 256) -> Array:
+def trace_shots(camera: Camera, scene: Scene, samples: int) -> Array:
     """The irradiance of each pixel for unit radiance, from `samples` rays through each lens that lights it."""
     shots = []
     for index, window in enumerate(camera.windows):

@@ -18,28 +18,39 @@ def dot(first: Array, second: Array) -> float:
 
 
 def conjugate_gradients(
-    apply: Map, right: Array, *, iterations: int, tolerance: float = 1e-4, precondition: Map | None = None
+    apply: Map,
+    right: Array,
+    *,
+    iterations: int,
+    tolerance: float = 1e-4,
+    precondition: Map | None = None,
+    by_column: bool = False,
 ) -> Array:
-    """Solve apply(x) = right from x = 0, for a symmetric, positive map.
+    """Solve apply(x) = right from x = 0, for a symmetric, positive map; with `by_column`, one system in each column.
 
     It stops when the residual, in the preconditioner's norm, has fallen by `tolerance`.
     """
+
+    def inner(first: Array, second: Array) -> Array:
+        return np.einsum("ij,ij->j", first, second) if by_column else np.array(dot(first, second))
+
+    def ratio(top: Array, bottom: Array) -> Array:
+        return np.divide(top, bottom, out=np.zeros(top.shape, right.real.dtype), where=bottom > 0)
+
     x, residual = np.zeros_like(right), right.copy()
     direction = np.array(precondition(residual) if precondition else residual)
-    size = start = dot(residual, direction)
+    size = start = inner(residual, direction)
     for remaining in reversed(range(iterations)):
         image = apply(direction)
-        curvature = dot(direction, image)
-        if curvature <= 0:
-            break
-        x += size / curvature * direction
+        step = ratio(size, inner(direction, image))
+        x += step * direction
         if not remaining:
             break
-        residual -= size / curvature * image
+        residual -= step * image
         steer = precondition(residual) if precondition else residual
-        size, before = dot(residual, steer), size
-        if size <= tolerance**2 * start:
+        size, before = inner(residual, steer), size
+        if (size <= tolerance**2 * start).all():
             break
-        direction *= size / before
+        direction *= ratio(size, before)
         direction += steer
     return x

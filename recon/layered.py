@@ -9,7 +9,7 @@ from rayspace.core.grid import linear_taps
 from rayspace.core.progress import track
 from rayspace.core.threads import get_threads, map_threads, serial_blas
 from rayspace.recon.canvas import Canvas, PicturePrior
-from rayspace.recon.limits import LARGEST_DISPARITY, require_supported
+from rayspace.recon.limits import LARGEST_DISPARITY, beyond_prior, require_supported
 from rayspace.recon.planes import Plane, PlaneFitter
 from rayspace.recon.problem import Problem
 from rayspace.recon.remainder import remainder
@@ -37,6 +37,9 @@ def layered(problem: Problem) -> Array:
         misfit = max(0.1 * first.misfit, 0.01 * prior.contrast)
         disparities, planes = _sweep(PlaneFitter(problem, survey, canvas, prior, misfit), canvas, low, high)
         shares = _shares(planes)
+        outermost = shares[abs(disparities) > LARGEST_DISPARITY - 1].sum(0)[canvas.inside].mean()
+        if outermost > 0.5 and not problem.disparity_range:
+            raise beyond_prior(problem, f"{outermost:.0%} of the shot fits no nearer disparity", 2 * LARGEST_DISPARITY)
         kept = shares.max((1, 2)) > 0.02
         disparities, shares, planes = (
             disparities[kept],

@@ -14,33 +14,57 @@ from rayspace.scenes.geometry import Geometry
 
 ENTRY_POINTS = "rayspace.reconstructors"
 
-_known: dict[str, str | Reconstructor] = {
-    "auto": "rayspace.recon.layered:layered",
-    "least-squares": "rayspace.recon.least_squares:least_squares",
-    "direct": "rayspace.recon.direct:direct",
-    "heterodyne": "rayspace.recon.heterodyne:heterodyne",
+# Each is imported when it is first used. A class is called with the options that follow its name.
+_BUILT_IN: dict[str, tuple[str, ...]] = {
+    "auto": ("layered:layered",),
+    "least-squares": ("least_squares:least_squares",),
+    "direct": ("direct:direct",),
+    "heterodyne": ("heterodyne:heterodyne",),
+    "csc": ("sparse.convolutional:Convolutional",),
+    **{
+        solver: ("sparse.patchwise:Sparse", solver)
+        for solver in ("mp", "omp", "basis-pursuit", "lasso", "weighted-l1", "reweighted-l1", "fista", "irls")
+    },
 }
+_registered: dict[str, Reconstructor] = {}
 
 
 def register(name: str, reconstructor: Reconstructor) -> None:
     """Make `reconstructor` available as `method=name` in this process."""
-    _known[name] = reconstructor
+    _registered[name] = reconstructor
 
 
 def method_names() -> list[str]:
     """All names that `method` may take, those of installed plug-ins included."""
-    return list(dict.fromkeys([*_known, *entry_points(group=ENTRY_POINTS).names]))
+    return list(dict.fromkeys([*_BUILT_IN, *_registered, *entry_points(group=ENTRY_POINTS).names]))
 
 
 def find(method: str | Reconstructor) -> Reconstructor:
     """The reconstructor that `method` names, or `method` itself."""
     if callable(method):
         return method
-    if found := _known.get(method):
-        return found if callable(found) else pkgutil.resolve_name(found)
+    if method in _registered:
+        return _registered[method]
+    if method in _BUILT_IN:
+        name, *options = _BUILT_IN[method]
+        found = pkgutil.resolve_name(f"rayspace.recon.{name}")
+        return found(*options) if isinstance(found, type) else found
     for plugin in entry_points(group=ENTRY_POINTS, name=method):
         return plugin.load()
     raise unknown("method", method, method_names())
+
+
+def with_dictionary(method: str, dictionary: str) -> Reconstructor:
+    """A sparse method with the dictionary or the filters in a file, or with the default dictionary of that kind."""
+    from rayspace.recon.sparse import convolution, convolutional, defaults, dictionaries, patchwise
+
+    if method == "csc":
+        return convolutional.Convolutional(convolution.Filters.load(dictionary))
+    if method not in patchwise.SOLVERS:
+        raise RayspaceError(f"{method} takes no dictionary; choose csc, {', '.join(patchwise.SOLVERS)}")
+    return patchwise.Sparse(
+        method, dictionary if dictionary in defaults.KINDS else dictionaries.Dictionary.load(dictionary)
+    )
 
 
 def run(problem: Problem, method: str | Reconstructor) -> Array:
@@ -71,6 +95,16 @@ def solve(
         method: A reconstructor or its name.
         disparity_range: The scene's least and greatest disparity. By default it is found from the measurements.
     """
+    return run(pose(operator, measurements, noise_sigma, disparity_range), method)
+
+
+def pose(
+    operator: Operator,
+    measurements: ArrayLike,
+    noise_sigma: ArrayLike,
+    disparity_range: tuple[float, float] | None = None,
+) -> Problem:
+    """The checked problem that `solve` solves."""
     if not isinstance(operator, Operator):
         raise RayspaceError("solve needs an Operator; wrap your functions as Operator(forward, adjoint, shape, shape)")
     data = require_finite(as_float(measurements, "measurements"), "measurements")
@@ -88,6 +122,4 @@ def solve(
         raise RayspaceError(f"disparity_range must run from low to high, not {disparity_range}")
     rounding = 1e-4 * float(abs(data).max()) or 1e-4  # noiseless data would give infinite weights
     variance = np.maximum(sigma, rounding) ** 2
-    return run(
-        Problem(operator, data, variance, np.array(True), Geometry(operator.input_shape), None, disparity_range), method
-    )
+    return Problem(operator, data, variance, np.array(True), Geometry(operator.input_shape), None, disparity_range)

@@ -44,10 +44,10 @@ class PlaneFitter:
 
     def __init__(self, problem: Problem, survey: Survey, canvas: Canvas, prior: PicturePrior, misfit: float) -> None:
         self._operator, self._survey, self._canvas, self._prior = problem.operator, survey, canvas, prior
-        dtype, valid = problem.measurements.dtype, np.broadcast_to(problem.valid, survey.white.shape)
-        self._weights = (valid / (problem.variance + misfit * survey.white**2)).astype(dtype)
+        dtype = problem.measurements.dtype
+        self._weights = (1 / (problem.variance + misfit * survey.white**2)).astype(dtype)
         self._evidence = problem.operator.adjoint(self._weights * survey.offset)
-        self._density = summed_channels(survey.locate(valid.astype(dtype)))
+        self._density = summed_channels(survey.locate(np.ones_like(survey.white)))
         self._per_pixel = max(float(self._density.sum(dtype=np.float64)) / math.prod(canvas.shape[2:4]), 1e-6)
         self._noise = float(np.mean(self._weights * problem.variance)) + 1e-5
         self._response_to_white = max(dot(self._weights * survey.white, survey.white), 1e-30)

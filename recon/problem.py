@@ -21,7 +21,7 @@ class Problem:
         operator: From the ray space to the measurements' units.
         measurements: An array of the operator's output shape.
         variance: Of each measurement, with the model's own error in it. It broadcasts against them.
-        valid: Which measurements are not clipped. It broadcasts likewise.
+        valid: Which measurements are not clipped. The others are lower bounds, and their variance is wide.
         geometry: The ray space's.
         camera: The optics, if the operator came from a rig.
         disparity_range: The least and the greatest disparity in the scene, if they are known.
@@ -37,8 +37,8 @@ class Problem:
 
     @functools.cached_property
     def weights(self) -> Array:
-        """1/variance for each valid measurement, and 0 for the others."""
-        return np.broadcast_to(self.valid / self.variance, self.measurements.shape).astype(self.measurements.dtype)
+        """1/variance, for each measurement."""
+        return np.broadcast_to(1 / self.variance, self.measurements.shape).astype(self.measurements.dtype)
 
 
 #: Any function from a problem to an array of the operator's input shape.

@@ -28,7 +28,7 @@ def remainder(
     def local(amounts: Array) -> Array:
         return blur(flat.adjoint(summed_channels(survey.locate(amounts)))[0], 1.2)[canvas.inside]
 
-    expected, response = local((1 - min(freedoms, 0.9)) * np.sign(root)), local(problem.weights * survey.white**2)
+    expected, response = local((1 - min(freedoms, 0.9)) * np.ones_like(root)), local(problem.weights * survey.white**2)
     excess = np.maximum(local(residual**2) - expected, 0.02 * expected)
     size = (excess / (response + 1e-3 * response.mean() + 1e-30))[..., None]
     colours = (colours + np.eye(len(colours), dtype=colours.dtype)) / 2  # an error mixes surfaces, and so their hues

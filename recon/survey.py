@@ -33,9 +33,7 @@ class Survey:
         self.white: Array = sum(responses[1:], responses[0]) if self._signs is None else np.full_like(data, spread)
 
         # Where the operator cannot tell the channels apart, the least solution is grey.
-        weights = (
-            np.broadcast_to(problem.valid, data.shape).astype(data.dtype) / max(float(self.white.max()), 1e-30) ** 2
-        )
+        weights = 1 / max(float(self.white.max()), 1e-15) ** 2
         weighted = [weights * response for response in responses]
         gram = [[dot(one, other) for other in responses] for one in weighted]
         self.mean: Array = np.linalg.lstsq(gram, [dot(one, data) for one in weighted], rcond=1e-5)[0].astype(data.dtype)

@@ -1,4 +1,5 @@
 from .files import load as load
+from .files import load_all as load_all
 from .files import save as save
 from .geometry import Geometry as Geometry
 from .models import Die as Die

@@ -1,12 +1,13 @@
 """Load and save ray spaces."""
 
 import dataclasses
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rayspace.core import store
+from rayspace.core import pictures, store
 from rayspace.core.arrays import Array, ray_space_shape, require_finite, require_memory
 from rayspace.core.errors import RayspaceError
 from rayspace.core.files import PathLike, reading, writing
@@ -41,6 +42,18 @@ def load(path: PathLike, *, transfer: Transfer | None = None, views: tuple[int, 
             raise RayspaceError(f"{file} is not a ray space; give a folder of views, a .npy file or a .h5 file")
     require_finite(scene.data, str(path))
     return scene
+
+
+def load_all(
+    paths: Iterable[PathLike], *, transfer: Transfer | None = None, views: tuple[int, int] | None = None
+) -> Iterator[RaySpace]:
+    """`load` each path in turn. A folder that holds ray spaces, and not pictures, stands for all of them."""
+    for path in map(Path, paths):
+        inside = sorted(file for file in path.iterdir() if not file.name.startswith(".")) if path.is_dir() else []
+        scenes = [file for file in inside if file.is_dir() or file.suffix.lower() in (*store.SUFFIXES, ".npy")]
+        holds_views = sum(file.suffix.lower() in pictures.SUFFIXES for file in inside) > len(scenes)
+        for source in scenes if scenes and not holds_views else [path]:
+            yield load(source, transfer=transfer, views=views)
 
 
 def save(scene: RaySpace | ArrayLike, path: PathLike, *, bits: int | None = None) -> None:

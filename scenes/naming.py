@@ -55,13 +55,14 @@ def _stanford(files: list[Path]) -> Grid:
 
 
 def _numbered(files: list[Path], views: tuple[int, int] | None, thumbnails: Callable[[list[Path]], Array]) -> Grid:
-    numbers = [[int(digits) for digits in re.findall(r"\d+", file.stem)] for file in files]
-    fields = np.array([field for field in zip(*numbers, strict=False) if len(set(field)) > 1]).T
-    if fields.ndim == 2 and fields.shape[1] >= 2:
-        return _by_indices(files, fields[:, -2:])
+    for pattern in (r"(?:(?<![^_ =,(\[xyuv])-)?\d+(?:\.\d+)?", r"\d+"):  # with signs and decimals, or else plain
+        numbers = [[float(digits) for digits in re.findall(pattern, file.stem)] for file in files]
+        fields = np.array([field for field in zip(*numbers, strict=False) if len(set(field)) > 1]).T
+        if fields.ndim == 2 and fields.shape[1] >= 2:
+            return _by_indices(files, fields[:, -2:])
     if not fields.size:
         raise RayspaceError(f"{files[0]} and {files[1].name} have the same numbers; keep one")
-    running = fields[:, 0]
+    running = fields[:, 0].astype(int)
     steps = np.diff(np.sort(running))
     if steps.min() != steps.max():
         pairs = np.stack(np.divmod(running, 100 if running.max() > 99 else 10), 1)  # as in 0607 for row 6, column 7
@@ -78,6 +79,9 @@ def _numbered(files: list[Path], views: tuple[int, int] | None, thumbnails: Call
 
 def _by_indices(files: list[Path], indices: Array) -> Grid:
     places: dict[tuple[int, int], Path] = {}
+    if (indices % 1).any():  # positions, which count only by their order
+        indices = np.stack([np.unique(index, return_inverse=True)[1] for index in indices.T], 1)
+    indices = indices.astype(int)
     for file, (row, col) in zip(files, indices.tolist(), strict=True):
         if places.setdefault((row, col), file) != file:
             raise RayspaceError(f"{file} and {places[row, col].name} name the same view; keep one")

@@ -7,13 +7,14 @@ from numpy.typing import ArrayLike
 
 from rayspace.core.arrays import Array, Shape, as_float
 from rayspace.core.errors import RayspaceError
+from rayspace.core.transfer import decode
 from rayspace.scenes.geometry import Geometry
 
 _ALL = slice(None)
 
 
 class RaySpace:
-    """Linear light on a grid of rays.
+    """Linear light on a grid of rays. Arrays of uint8 and uint16 are decoded as `load` decodes pictures.
 
     Attributes:
         data: (V, U, H, W) or (V, U, H, W, C), float32 or float64. View (0, 0) is the top-left camera.
@@ -31,6 +32,8 @@ class RaySpace:
         coverage: ArrayLike | None = None,
     ) -> None:
         self.data = as_float(data, "a ray space")
+        if (stored := np.asarray(data)).dtype in (np.uint8, np.uint16):
+            decode(stored, None, self.data)
         self.geometry = geometry or Geometry(self.data.shape)
         if self.geometry.shape != self.data.shape:
             raise RayspaceError(f"the data have the shape {self.data.shape}, but the geometry {self.geometry.shape}")

@@ -42,6 +42,14 @@ def refocus(disparities, x):
     return [np.mean([bilinear(x[view], i - d * dv, j - d * du) for view, dv, du in steps(x)], 0) for d in disparities]
 
 
+def patch_sensing(operator, x):
+    (pv, pu, ph, pw), origins = operator.tiling.patch, operator.tiling.origins
+    return (
+        operator.matrix
+        @ np.array([x[v : v + pv, u : u + pu, i : i + ph, j : j + pw, c].ravel() for v, u, i, j, c in origins]).T
+    )
+
+
 @functools.singledispatch
 def forward(operator, x):
     """What `operator` should make of `x`, from its tables. Both have a last axis of channels, even for grey."""

@@ -39,6 +39,23 @@ def test_scene_goes_through_an_edited_rig_and_comes_back(run, tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("measure", "train", "method"),
+    [
+        ("sense scene --ratio 0.4", "--method mod --unit epipolar", "omp"),
+        ("sense scene --unit image", "--method dct --unit image", "weighted-l1"),
+        ("shoot scene --rig coded-aperture", "--atoms 64", "lasso"),
+        ("shoot scene --rig coded-aperture", "--method csc --atoms 8", "csc"),
+    ],
+)
+def test_trained_dictionary_serves_a_sparse_method(run, measure, train, method):
+    rs.save(rs.scenes.random_ray_space((5, 5, 32, 40), seed=1), "others/first.h5")
+    rs.save(rs.scenes.random_ray_space((5, 5, 32, 40), seed=2), "others/second")
+    assert run(f"{measure} -o shot.h5")[0] == run(f"train others {train} -o atoms.h5")[0] == 0
+    assert run(f"reconstruct shot.h5 --method {method} --dictionary atoms.h5 -o estimate.h5")[0] == 0
+    assert rs.psnr(rs.load("estimate.h5"), rs.load("scene")) > 22
+
+
 def test_info_tells_scenes_and_rigs_apart(run, tmp_path):
     (tmp_path / "die.toml").write_text("[[die]]\ncentre_mm = [0, 0, 85]")
     kinds = [json.loads(run(f"info {name} --json")[1])["kind"] for name in ("scene", "die.toml", "photo")]
@@ -73,7 +90,7 @@ def test_demo_writes_a_figure_and_an_animation(run, tmp_path):
         ("shoot scene -o out.h5", "--rig"),
         ("shoot rays.h5 --rig photo -o rays.h5", "is also another file of this command"),
         ("reconstruct rays.h5 -o out.h5", "rays.h5 is not a shot file"),
-        ("reconstruct flat.npy -o out.h5", "cannot read flat.npy as a shot"),
+        ("reconstruct flat.npy -o out.h5", "cannot read flat.npy as HDF5"),
         ("compare scene rays.h5", "cannot compare the shapes"),
     ],
 )

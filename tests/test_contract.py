@@ -21,13 +21,16 @@ def _ideal(name, shape):
     if name in ("masks", "colour masks"):
         masks = rng.random((2, shape[2] + 3, shape[3] - 2, *(shape[4:] if name == "colour masks" else ())))
         return rs.optics.midpath_mask(masks, -1.3, shape), functools.partial(naive.midpath_mask, masks, -1.3)
+    if name in ("epipolar", "cube"):
+        operator = rs.optics.patch_sensing(shape, 0.4, unit=name, side=4)
+        return operator, functools.partial(naive.patch_sensing, operator)
     if name == "subset":
         return rs.optics.view_subset([(0, 2), (0, 0)], shape), lambda x: x[0, [2, 0]]
     planes = [0.7] if name == "plane" else [-2.3, 0, 0.4, 40]
     return rs.optics.refocus(planes, shape), functools.partial(naive.refocus, planes)
 
 
-IDEAL = ["codes", "many codes", "masks", "colour masks", "subset", "plane", "planes"]
+IDEAL = ["codes", "many codes", "masks", "colour masks", "subset", "plane", "planes", "epipolar", "cube"]
 CASES = [
     *[(name, shape, None) for name in IDEAL for shape in [*SHAPES, WIDE]],
     *[(name, shape, "stacked") for name in rigs.TABLES for shape in SHAPES[:3]],

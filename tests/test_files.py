@@ -25,6 +25,10 @@ def folder_of(folder, views, name):
     [
         lambda v, u: f"{v}_{u}.png",
         lambda v, u: f"lf 2 {v + 9}_{u + 8}.BMP",
+        lambda v, u: f"v_{v - 2}_{u - 1}.png",
+        lambda v, u: f"y{1.5 * v - 1}x{0.5 * u}.png",
+        lambda v, u: f"view-{v}-{u}.png",
+        lambda v, u: f"{v}.{u}.png",
         lambda v, u: f"magnets{v + 6:02}{u + 8:02}.png",
         lambda v, u: f"Frame_{4 * v + u + 7}.png",
         lambda v, u: f"out_{2 - v:02}_{3 - u:02}_{v * 8 - 400.5}_{u * 8 + 900.25}_.png",
@@ -126,3 +130,7 @@ def test_public_archives_load_with_near_things_in_front(real_data):
     assert np.median(abs(rs.scenes.rough_disparity(cotton) - cotton.disparity)) < 0.03
     knights = rs.scenes.rough_disparity(rs.load(real_data / "archives/stanford-knights"))
     assert knights[-40:].mean() > knights[:40].mean() + 0.5
+
+
+def test_array_of_bytes_is_decoded_like_a_picture():
+    np.testing.assert_allclose(rs.RaySpace(np.full((1, 1, 2, 2), 128, np.uint8)).data, 0.2158605, rtol=1e-6)

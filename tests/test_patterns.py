@@ -78,6 +78,7 @@ def test_transparent_parts_of_a_picture_are_clear(tmp_path):
     [
         ("0,1\n1\n", "line 2 has 1 cells"),
         ("a,b\n0,1\n", "line 1: 'a,b' is not a row"),
+        ("0,1\n#N/A,1\n", "line 2: '#N/A,1' is not a row"),
         ("0,255\n", "runs from 0 to 255"),
         ("0,0", "opaque everywhere"),
     ],

@@ -32,7 +32,7 @@ def white(rig, shape):
 @pytest.mark.parametrize("model", ["dense", "trace"])
 @pytest.mark.parametrize("depth", [930, 1070])
 def test_blur_has_the_diameter_of_the_thin_lens(depth, model):
-    image = rs.Rig(lens=rigs.LENS, scene=GREY).electrons(point(depth, 3), model=model)[0]
+    image = rs.Rig(lens=rigs.LENS, scene={**GREY, "rays": 2048}).electrons(point(depth, 3), model=model)[0]
     diameter = 4 * np.sqrt(moments(image)[1] - (3 / 4) ** 2 - 1 / 12)
     assert diameter == pytest.approx([D * IMAGE * abs(1 / depth - 1 / S) / PIXEL] * 2, rel=0.02)
 
@@ -205,3 +205,10 @@ def test_distortion_follows_opencv():
     rig = rs.Rig(lens={**rigs.NARROW, "distortion": (-30, 0)}, scene={**GREY, "pixels": (21, 1001)})
     image = rig.electrons(rs.Scene.of(Point(centre_mm=(30, 0, S), diameter_mm=0.5)))[0]
     assert moments(image)[0][1] == pytest.approx(0.03 * (1 - 30 * 0.03**2) * IMAGE / PIXEL, abs=0.05)
+
+
+def test_oblong_grid_of_views_still_blurs_a_point_evenly():
+    geometry = rs.Geometry((3, 5, 30, 30), baseline_mm=2, focal_length_px=15_000, focus_distance_mm=S)
+    image = rs.Rig(lens=rigs.LENS).electrons(point(940, 3).render(geometry, samples=34).data, model="operator")[0]
+    down, across = moments(image)[1]
+    assert down == pytest.approx(across, rel=0.02)

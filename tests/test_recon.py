@@ -136,7 +136,7 @@ def test_reconstructors_plug_in_by_callable_name_and_entry_point(scene, monkeypa
     (tmp_path / "plug-1.dist-info/METADATA").write_text("Name: plug\nVersion: 1")
     (tmp_path / "plug-1.dist-info/entry_points.txt").write_text("[rayspace.reconstructors]\ngrey = plug:grey")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(methods, "_known", dict(methods._known))
+    monkeypatch.setattr(methods, "_registered", {})
     grey = importlib.import_module("plug").grey
     rs.recon.register("mine", grey)
     shot = rigs.rig("photo").shoot(scene)
@@ -159,3 +159,19 @@ def test_bad_problem_is_named(scene, change, message):
     operator, y = coded(scene)
     with pytest.raises(rs.RayspaceError, match=message):
         solve(operator, **{"measurements": y, **change})
+
+
+@pytest.mark.parametrize("method", ["auto", "least-squares", "direct"])
+def test_clipped_highlights_stay_bright(method):
+    rig, scene = rs.Rig.preset("photo").replace(exposure={"time_s": 0.013}), np.full((3, 3, 32, 32), 0.1)
+    scene[..., 8:24, 8:24] = 1
+    with pytest.warns(rs.RayspaceWarning, match="of the pixels are clipped"):
+        shot = rig.shoot(scene)
+    clip_level = rig.sensor.saturation_e / rig.electrons(scene).max()
+    assert rs.reconstruct(shot, method).view()[12:20, 12:20].min() > 0.9 * clip_level
+
+
+def test_shot_beyond_the_prior_is_refused():
+    operator, y = coded(random_ray_space((5, 5, 128, 128), seed=1, disparity=(9, 11)), shots=4)
+    with pytest.raises(rs.RayspaceError, match="of the shot fits no nearer disparity"):
+        solve(operator, y, noise_sigma=0.003)

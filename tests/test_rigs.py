@@ -48,7 +48,8 @@ def test_saved_shot_poses_the_same_problem(tmp_path, name):
 def test_shot_keeps_a_pattern_whose_file_is_gone(tmp_path):
     (tmp_path / "code.csv").write_text("1,0\n0.5,1")
     (tmp_path / "rig.toml").write_text(rs.rigs.preset_text("coded-aperture").replace('"random-binary"', '"code.csv"'))
-    rs.Rig.from_file(tmp_path / "rig.toml").shoot(np.ones((2, 2, 4, 4))).save(tmp_path / "shot.h5")
+    with pytest.warns(rs.RayspaceWarning, match="shots = 4 is ignored, as the pattern itself holds 1"):
+        rs.Rig.from_file(tmp_path / "rig.toml").shoot(np.ones((2, 2, 4, 4))).save(tmp_path / "shot.h5")
     (tmp_path / "code.csv").unlink()
     assert rs.Shot.load(tmp_path / "shot.h5").rig.code.values.tolist() == [[[1, 0], [0.5, 1]]]
 
@@ -94,6 +95,7 @@ def test_stored_scene_stands_for_a_thin_slab_of_depth():
         ("array", {"array": {"spacing_mm": 2}}, "pupils of two cameras overlap"),
         ("galilean", {"lenslets": {"behind_image_mm": -60}}, "puts the lenslets in front of the main lens"),
         ("keplerian", {"lenslets": {"fill_factor": 0.95}}, "lenslets.fill_factor: makes neighbours overlap"),
+        ("lenslet", {"lenslets": {"gap_mm": 100}}, "lenslets.gap_mm: spreads each lenslet's light"),
         ("integral", {"lenslets": {"count": None}}, "lenslets.count: is missing"),
     ],
 )
@@ -119,3 +121,13 @@ def test_layout_draws_rays_that_meet_on_the_plane_in_focus(name):
     at_focus = [np.interp(rig.geometry().sharp_mm, *ray.T) for ray in rays]
     assert np.ptp(at_focus) < 1.5 * rig.geometry().sharp_mm / rig.geometry().focal_length_px
     assert np.ptp([ray[0, 1] for ray in rays]) > np.ptp(at_focus)
+
+
+def test_black_shot_of_a_3d_scene_says_where_the_window_is():
+    rig, scene = (
+        rigs.rig("photo", scene={"pixels": 32}),
+        rs.Scene.of(rs.scenes.Sphere(centre_mm=(100, 0, 1000), diameter_mm=50)),
+    )
+    with pytest.warns(rs.RayspaceWarning, match="no shape lies in the simulated window, 2.1 mm wide"):
+        rig.shoot(scene)
+    assert np.isnan(rig.depths_mm(scene)).all()

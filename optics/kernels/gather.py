@@ -9,7 +9,6 @@ from rayspace.core import grid, simd
 from rayspace.core.arrays import Array, Shape
 from rayspace.core.jit import frozen, helper, kernel
 from rayspace.core.operator import Operator, Window, reached, resized
-from rayspace.core.simd import LANES
 from rayspace.core.threads import split
 
 _share_below = helper(grid.share_below)
@@ -148,13 +147,6 @@ def _gate(lens: Any, rays: Rays, i: int, j: int) -> float:
     return share
 
 
-@helper
-def _add(target: Array, to: int, source: Array, at: int, count: int, factor: float) -> None:
-    for e in range(0, count, LANES):
-        total = simd.fma(factor, simd.load(source, at + e, count - e), simd.load(target, to + e, count - e))
-        simd.store(target, to + e, count - e, total, False)
-
-
 @kernel
 def _gather(
     start: int, stop: int, lenslets: Array, rays: Rays, sizes: Shape, taps: int, x: Array, y: Array, transpose: bool
@@ -218,9 +210,9 @@ def _gather(
                         line = (u * width + used[u, 0]) * channels
                         view = (((v * view_cols + u) * height + row) * width + used[u, 0]) * channels
                         if factor and transpose:
-                            _add(x, view, lines, line, count, factor)
+                            simd.add_scaled(x, view, lines, line, count, factor)
                         elif factor:
-                            _add(lines, line, x, view, count, factor)
+                            simd.add_scaled(lines, line, x, view, count, factor)
                 if not transpose:
                     _pixels(
                         across,

@@ -4,6 +4,7 @@ from . import recon as recon
 from . import rigs as rigs
 from . import scenes as scenes
 from . import sensors as sensors
+from . import studies as studies
 from .core.errors import RayspaceError as RayspaceError
 from .core.errors import RayspaceWarning as RayspaceWarning
 from .core.metrics import psnr as psnr
@@ -17,6 +18,7 @@ from .core.threads import set_threads as set_threads
 from .recon.problem import Problem as Problem
 from .rigs.estimates import compare as compare
 from .rigs.estimates import reconstruct as reconstruct
+from .rigs.ideal_shot import IdealShot as IdealShot
 from .rigs.rig import Rig as Rig
 from .rigs.shot import Shot as Shot
 from .scenes.files import load as load

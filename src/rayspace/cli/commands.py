@@ -1,53 +1,19 @@
 """The commands. Each is a thin call into the library, whose parts load only when they are used."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import rayspace as rs
+from rayspace.cli.options import AsJson, Folder, Output, RigName, Seed, Stored, Views, app, keep_inputs, reading
 from rayspace.cli.printing import show
 from rayspace.core.errors import RayspaceError
-
-app = typer.Typer(
-    help="Simulate light-field cameras, and recover the ray space from their shots.",
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-RigName = Annotated[str, typer.Option("--rig", help="A rig file or a preset.")]
-Stored = Annotated[
-    str | None,
-    typer.Option(metavar="linear|srgb", help="How stored values encode light. Default: sRGB in 8 bits, else linear."),
-]
-Views = Annotated[str | None, typer.Option(metavar="ROWSxCOLS", help="The grid of a folder with one running number.")]
-
-
-def _reading(stored: str | None, views: str | None) -> dict[str, Any]:
-    """The options of `load`."""
-    grid = re.fullmatch(r"(\d+)\s*[x×,]\s*(\d+)", views or "")
-    if views and not grid:
-        raise RayspaceError(f"--views takes rows and columns, such as 5x5, not {views!r}")
-    return {"transfer": stored, "views": grid and (int(grid[1]), int(grid[2]))}
-
-
-def _keep_inputs(outputs: list[Path | None], *inputs: str | Path) -> None:
-    """Refuse to write over an input, or twice to one file."""
-    taken = [Path(name).resolve() for name in inputs]
-    for output in filter(None, outputs):
-        if output.resolve() in taken:
-            raise RayspaceError(f"{output} is also another file of this command; choose another name for the output")
-        taken.append(output.resolve())
 
 
 @app.command()
 def demo(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")] = Path("rayspace-demo"),
+    output: Folder = Path("rayspace-demo"),
     rig: RigName = "coded-aperture",
 ) -> None:
     """Shoot and reconstruct a procedural scene, and draw the result."""
@@ -69,7 +35,7 @@ def info(
     views: Views = None,
 ) -> None:
     """Describe a scene, a rig or a shot."""
-    thing = rs.rigs.open_any(source, **_reading(input_transfer, views))
+    thing = rs.rigs.open_any(source, **reading(input_transfer, views))
     if layout:
         if not isinstance(thing, rs.Rig | rs.Shot):
             raise RayspaceError(f"--layout draws a rig or a shot, and {source} is a scene")
@@ -84,7 +50,7 @@ def shoot(
     scene: Annotated[Path, typer.Argument(help="A folder of views, a .npy or .h5 file, or a 3D scene in TOML.")],
     rig: RigName,
     output: Output,
-    seed: Annotated[int, typer.Option(min=0, help="Of the sensor's noise.")] = 0,
+    seed: Seed = 0,
     model: Annotated[Any, typer.Option(parser=str, metavar="operator|dense|trace", help="Default: the rig's.")] = None,
     truth: Annotated[Path | None, typer.Option(help="Also write the ray space that this shot can recover.")] = None,
     input_transfer: Stored = None,
@@ -93,10 +59,10 @@ def shoot(
     """Simulate what a rig's sensor records of a scene."""
     from rayspace.scenes.files import require_writable
 
-    _keep_inputs([output, truth], scene, rig)
+    keep_inputs([output, truth], scene, rig)
     if truth:
         require_writable(truth)
-    camera, subject = rs.Rig.named(rig), rs.rigs.open_any(scene, **_reading(input_transfer, views))
+    camera, subject = rs.Rig.named(rig), rs.rigs.open_any(scene, **reading(input_transfer, views))
     if not isinstance(subject, rs.RaySpace | rs.Scene):
         raise RayspaceError(f"{scene} is a {type(subject).__name__.lower()}, not a scene")
     shot = camera.shoot(subject, seed=seed, model=model)
@@ -108,14 +74,22 @@ def shoot(
 
 @app.command()
 def reconstruct(
-    shot: Path, output: Output, method: Annotated[str, typer.Option(help="A reconstructor's name.")] = "auto"
+    shot: Path,
+    output: Output,
+    method: Annotated[str, typer.Option(help="A reconstructor's name.")] = "auto",
+    dictionary: Annotated[
+        str | None, typer.Option(help="For a sparse method: a file from `train`, or a default's kind.")
+    ] = None,
 ) -> None:
     """Recover the ray space from a shot."""
     from rayspace.scenes.files import require_writable
 
-    _keep_inputs([output], shot)
+    keep_inputs([output], shot)
     require_writable(output)
-    rs.save(rs.reconstruct(rs.Shot.load(shot), method), output)
+    rs.save(
+        rs.reconstruct(rs.rigs.open_shot(shot), rs.recon.with_dictionary(method, dictionary) if dictionary else method),
+        output,
+    )
 
 
 @app.command()
@@ -128,5 +102,5 @@ def compare(
     views: Views = None,
 ) -> None:
     """Score one ray space against another."""
-    options = _reading(input_transfer, views)
+    options = reading(input_transfer, views)
     show(rs.compare(rs.load(estimate, **options), rs.load(truth, **options), transfer=transfer), as_json)

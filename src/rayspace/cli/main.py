@@ -5,7 +5,8 @@ import warnings
 
 import typer
 
-from rayspace.cli.commands import app
+from rayspace.cli import commands, papers  # noqa: F401 (importing them registers their commands)
+from rayspace.cli.options import app
 from rayspace.cli.printing import progress_bar
 from rayspace.core.errors import RayspaceError
 from rayspace.core.progress import showing_progress

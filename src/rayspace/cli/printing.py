@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+_showing = False
+
 
 def show(figures: Mapping[str, Any], as_json: bool = False) -> None:
     """Print one figure a line. A list of dictionaries becomes a table."""
@@ -28,10 +30,16 @@ def _text(value: Any) -> str:
 
 
 def progress_bar(items: Sequence[Any], description: str) -> Iterable[Any]:
-    """A bar on standard error, if a person is watching it."""
-    if not sys.stderr.isatty():
-        return items
+    """A bar on standard error, if a person is watching it. Loops inside the loop get none."""
+    global _showing
+    if _showing or not sys.stderr.isatty():
+        yield from items
+        return
     from rich.console import Console
     from rich.progress import track
 
-    return track(items, description, console=Console(stderr=True), transient=True)
+    _showing = True
+    try:
+        yield from track(items, description, console=Console(stderr=True), transient=True)
+    finally:
+        _showing = False

@@ -11,6 +11,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from rayspace.core.arrays import Array
+from rayspace.core.jit import helper
+
 LANES = 32
 SHORT = 16  # the lanes of a short vector, for rows that are seldom longer
 
@@ -161,8 +164,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def fma(_: Any, factor: Any, value: Any, total: Any) -> Any:
-    """`factor * value + total`, where `factor` is a vector or a number."""
+def fma(_: Any, factor: Any, value: Any, base: Any) -> Any:
+    """`factor * value + base`, where `factor` is a vector or a number."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first, second, third = arguments
@@ -170,4 +173,97 @@ def fma(_: Any, factor: Any, value: Any, total: Any) -> Any:
             first = _splat(builder, context.cast(builder, first, factor, value.dtype), value.lanes)
         return _call(builder, "llvm.fmuladd.{}", second.type, second.type, first, second, third)
 
-    return value(factor, value, total), generate
+    return value(factor, value, base), generate
+
+
+def _pairwise(build: Any) -> Any:
+    @intrinsic
+    def operation(_: Any, first: Any, second: Any) -> Any:
+        return first(first, second), lambda context, builder, _, arguments: build(builder, *arguments)
+
+    return operation
+
+
+def _larger(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+
+def _across_lanes(build: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        value = arguments[0]
+        while (half := value.type.count // 2) > 0:
+            halves = (ir.Constant(ir.VectorType(_I32, half), list(range(start, start + half))) for start in (0, half))
+            value = build(builder, *[builder.shuffle_vector(value, value, lanes) for lanes in halves])
+        return builder.extract_element(value, _I32(0))
+
+    @intrinsic
+    def operation(_: Any, vector: Any) -> Any:
+        return vector.dtype(vector), generate
+
+    return operation
+
+
+#: Of two vectors, lane by lane.
+divide, maximum = _pairwise(ir.IRBuilder.fdiv), _pairwise(_larger)
+#: Of the lanes of one vector.
+total, greatest = _across_lanes(ir.IRBuilder.fadd), _across_lanes(_larger)
+
+
+@intrinsic
+def find(_: Any, vector: Any, value: Any) -> Any:
+    """The first lane that equals `value`, or the number of lanes."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        equal = builder.fcmp_ordered("==", arguments[0], _splat(builder, arguments[1], vector.lanes))
+        first = builder.cttz(builder.bitcast(equal, ir.IntType(vector.lanes)), cgutils.false_bit)
+        return builder.zext(first, context.get_value_type(types.intp))
+
+    return types.intp(vector, vector.dtype), generate
+
+
+@intrinsic
+def tagged(_: Any, vector: Any, tag: Any, mask: Any) -> Any:
+    """Each lane with the low bits of `mask` replaced by `tag`, which then rides along through `maximum`."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        whole = ir.IntType(vector.dtype.bitwidth)
+        kept, added = (
+            _splat(builder, builder.trunc(bits, whole), vector.lanes)
+            for bits in (builder.not_(arguments[2]), arguments[1])
+        )
+        return builder.bitcast(
+            builder.or_(builder.and_(builder.bitcast(arguments[0], kept.type), kept), added), arguments[0].type
+        )
+
+    return vector(vector, types.int64, types.int64), generate
+
+
+@intrinsic
+def bits_of(_: Any, value: Any) -> Any:
+    """The bits of a float, as an integer."""
+    whole = ir.IntType(value.bitwidth)
+    return types.int64(value), lambda context, builder, _, given: builder.zext(
+        builder.bitcast(given[0], whole), ir.IntType(64)
+    )
+
+
+@helper
+def add_scaled(target: Array, to: int, source: Array, at: int, count: int, factor: float) -> None:
+    """`target[to : to + count] += factor * source[at : at + count]`."""
+    for e in range(0, count, LANES):
+        store(
+            target,
+            to + e,
+            count - e,
+            fma(factor, load(source, at + e, count - e), load(target, to + e, count - e)),
+            False,
+        )
+
+
+@helper
+def inner(first: Array, at: int, second: Array, start: int, count: int) -> float:
+    """The inner product of `first[at : at + count]` and `second[start : start + count]`."""
+    sums = full(first, 0)
+    for e in range(0, count, LANES):
+        sums = fma(load(first, at + e, count - e), load(second, start + e, count - e), sums)
+    return total(sums)

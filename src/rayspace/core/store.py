@@ -16,10 +16,15 @@ VERSION = 1
 SUFFIXES = (".h5", ".hdf5")
 
 
+def require_suffix(path: PathLike, kind: str) -> None:
+    """Refuse a name that `write` would refuse, so that a caller can do so before long work."""
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise RayspaceError(f"the {kind} is stored as HDF5; end {path} in .h5")
+
+
 def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
     """Store nested dictionaries and lists. Each array becomes the data set that its keys spell."""
-    if Path(path).suffix.lower() not in SUFFIXES:
-        raise RayspaceError(f"a {kind} is stored as HDF5; end {path} in .h5")
+    require_suffix(path, kind)
     with writing(path) as draft, h5py.File(draft, "w") as file:
 
         def without_arrays(value: Any, name: str) -> Any:

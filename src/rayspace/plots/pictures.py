@@ -1,9 +1,12 @@
 """Linear light as pictures to look at."""
 
+from pathlib import Path
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from rayspace.core.arrays import Array
+from rayspace.core.errors import RayspaceError
 from rayspace.core.files import PathLike, writing
 from rayspace.core.transfer import encode
 from rayspace.scenes.scene import in_channels
@@ -17,5 +20,7 @@ def displayed(image: Array) -> Array:
 
 def save_figure(figure: Figure, path: PathLike) -> None:
     """Write a figure in the format that its suffix names."""
+    if Path(path).suffix.lower() not in (".png", ".pdf", ".svg", ".jpg"):
+        raise RayspaceError(f"cannot draw to {path}; end it in .png, .pdf, .svg or .jpg")
     with writing(path) as draft:
-        figure.savefig(draft, format=draft.suffix[1:] or "png")
+        figure.savefig(draft)

@@ -11,18 +11,23 @@ from rayspace.scenes.ray_space import RaySpace
 
 if TYPE_CHECKING:
     from rayspace.recon.problem import Reconstructor
+    from rayspace.rigs.ideal_shot import IdealShot
     from rayspace.rigs.shot import Shot
 
 
-def reconstruct(shot: "Shot", method: "str | Reconstructor" = "auto") -> RaySpace:
+def reconstruct(shot: "Shot | IdealShot", method: "str | Reconstructor" = "auto") -> RaySpace:
     """The ray space behind a shot, in the scene's units. `method` is a name, or any function of a `Problem`."""
     from rayspace.recon.methods import find, run
+    from rayspace.rigs.ideal_shot import IdealShot
     from rayspace.rigs.shot import Shot
 
-    if not isinstance(shot, Shot):
+    if not isinstance(shot, Shot | IdealShot):
         raise RayspaceError(f"reconstruct takes a Shot, not {type(shot).__name__}; for arrays use rayspace.recon.solve")
     reconstructor = find(method)
-    return RaySpace(run(shot.problem(), reconstructor), shot.geometry, coverage=shot.camera.coverage())
+    problem = shot.problem()
+    return RaySpace(
+        run(problem, reconstructor), shot.geometry, coverage=problem.camera.coverage() if problem.camera else None
+    )
 
 
 def compare(

@@ -11,15 +11,16 @@ from rayspace.core import store
 from rayspace.core.files import PathLike, read_text, reading
 from rayspace.core.transfer import Transfer
 from rayspace.optics.summary import summarise
-from rayspace.rigs import shot
+from rayspace.rigs import ideal_shot, shot
 from rayspace.rigs.catalogue import preset_names
+from rayspace.rigs.ideal_shot import IdealShot
 from rayspace.rigs.rig import Rig
 from rayspace.scenes.files import load
 from rayspace.scenes.parallax import disparity_span, known_disparity
 from rayspace.scenes.ray_space import RaySpace
 from rayspace.scenes.scene import Scene
 
-Anything = RaySpace | Scene | Rig | shot.Shot
+Anything = RaySpace | Scene | Rig | shot.Shot | IdealShot
 
 
 def open_any(name: PathLike, *, transfer: Transfer | None = None, views: tuple[int, int] | None = None) -> Anything:
@@ -31,9 +32,14 @@ def open_any(name: PathLike, *, transfer: Transfer | None = None, views: tuple[i
         with reading(path, "TOML"):
             is_scene = set(tomllib.loads(read_text(path))) & set(Scene.model_fields)
         return Scene.from_file(path) if is_scene else Rig.from_file(path)
-    if path.suffix.lower() in store.SUFFIXES and store.kind_of(path) == shot.KIND:
-        return shot.Shot.load(path)
+    if path.suffix.lower() in store.SUFFIXES and store.kind_of(path) in (shot.KIND, ideal_shot.KIND):
+        return open_shot(path)
     return load(path, transfer=transfer, views=views)
+
+
+def open_shot(path: PathLike) -> shot.Shot | IdealShot:
+    """A shot of either kind."""
+    return IdealShot.load(path) if store.kind_of(path) == ideal_shot.KIND else shot.Shot.load(path)
 
 
 def describe(thing: Anything) -> dict[str, Any]:
@@ -42,6 +48,14 @@ def describe(thing: Anything) -> dict[str, Any]:
         return {"kind": "rig", **_of_rig(thing)}
     if isinstance(thing, shot.Shot):
         return {"kind": "shot", **_of_shot(thing)}
+    if isinstance(thing, IdealShot):
+        sensing = {"patch": list(thing.operator.tiling.patch), "measurements_a_patch": len(thing.operator.matrix)}
+        return {
+            "kind": "ideal shot",
+            "ray_space": list(thing.geometry.shape),
+            **sensing,
+            "noise_sigma": thing.noise_sigma,
+        }
     if isinstance(thing, Scene):
         shapes = {kind: len(found) for kind, found in thing if found}
         return {"kind": "3D scene", **shapes, "depth_range_mm": thing.bounds_mm[:, 2].tolist()}

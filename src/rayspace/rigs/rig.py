@@ -1,6 +1,7 @@
 """A whole camera: optics, sensor and exposure."""
 
 import math
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, get_args
 
@@ -9,7 +10,7 @@ import pydantic
 from numpy.typing import ArrayLike
 
 from rayspace.core.arrays import Array, require_finite, require_memory
-from rayspace.core.errors import RayspaceError, unknown
+from rayspace.core.errors import RayspaceError, RayspaceWarning, unknown
 from rayspace.core.files import PathLike
 from rayspace.core.grid import PixelGrid
 from rayspace.core.operator import Operator
@@ -129,6 +130,12 @@ class Rig(Optics):
 
         model = model or self.scene.model
         camera, time_s, electrons = self._expose(_checked(scene), model)
+        if (clipped := np.mean(electrons[:, ::3, ::3] > self.sensor.saturation_e)) > 0.01:
+            warnings.warn(
+                f"{clipped:.0%} of the pixels are clipped; shorten time_s, or leave it out",
+                RayspaceWarning,
+                stacklevel=2,
+            )
         return Shot(self.sensor.digitise(electrons, seed=seed), self, camera.placement, time_s, int(seed), model)
 
     def truth(self, scene: AnyScene, *, model: Model | None = None) -> RaySpace:
@@ -147,7 +154,7 @@ class Rig(Optics):
         return RaySpace(data, camera.geometry, disparity=disparity, coverage=camera.coverage())
 
     def depths_mm(self, scene: AnyScene) -> tuple[float, float]:
-        """The nearest and the farthest depth that a scene stands for before this rig."""
+        """The nearest and the farthest depth that a scene stands for before this rig; NaN if nothing is in sight."""
         subject = _checked(scene)
         geometry = self.geometry(subject)
         far, near = geometry.depth_mm(disparity_range(geometry, subject))
@@ -160,9 +167,15 @@ class Rig(Optics):
             raise RayspaceError('the model "trace" needs a 3D scene; use "dense" for a stored ray space')
         time_s = self.time_s(camera, scene)
         if isinstance(scene, Scene) and model == "trace":
-            light = trace_shots(camera, scene)
+            light = trace_shots(camera, scene, self.scene.rays or (1024 if self.code or self.mask else 256))
         else:
             light = dense_shots(camera, scene, *((1, 1) if model == "operator" else ()))
+        if isinstance(scene, Scene) and not light.any():
+            y, x = np.divide(camera.geometry.size, camera.geometry.scale[1]) * camera.geometry.sharp_mm
+            window = f"{x:.3g} mm wide and {y:.3g} mm tall at {camera.geometry.sharp_mm:.4g} mm"
+            warnings.warn(
+                f"the shot is black: no shape lies in the simulated window, {window}", RayspaceWarning, stacklevel=3
+            )
         return camera, time_s, self.response(camera, time_s).forward(light)
 
 

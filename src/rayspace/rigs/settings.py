@@ -26,6 +26,7 @@ class Sampling(Spec):
 
     Attributes:
         model: How a shot is simulated.
+        rays: For each pixel, in the model "trace". By default 256, or 1024 through a pattern.
         placement: "window" puts a stored pixel on a sensor pixel or a lenslet; "metric" keeps its millimetres.
         field_mm: Where that window lies in the image, as (row, column) from the axis.
         views, pixels, channels: The ray space of a 3D scene. The default suits the camera.
@@ -33,6 +34,7 @@ class Sampling(Spec):
     """
 
     model: Model = "dense"
+    rays: Count | None = None
     placement: Literal["window", "metric"] = "window"
     field_mm: tuple[Number, Number] = (0.0, 0.0)
     views: Size | None = None

@@ -19,6 +19,7 @@ KIND = "shot"
 # How far the operator lies from the other models, as a share of the signal: where the pixels of the ray space are
 # the sensor's, and where they are resampled.
 _MODEL_ERROR = (0.003, 0.02)
+_TRACE_ERROR = 0.01  # the noise of the rays
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -62,12 +63,13 @@ class Shot:
         white = operator.forward(np.ones(operator.input_shape, np.float32))
         signal = white * np.maximum(_local_mean(electrons), 0) / np.maximum(_local_mean(white), 1e-9)
         model_error = 0 if self.model == "operator" else _MODEL_ERROR[camera.resamples]
+        valid, model_error = sensor.unclipped(self.data), max(model_error, _TRACE_ERROR * (self.model == "trace"))
         variance = signal + sensor.dark_variance_e2 + np.square(model_error * signal)
+        # A clipped pixel is at least as bright as it reads. Leaving it out would turn highlights grey.
+        variance[~valid] = (0.05 * sensor.saturation_e) ** 2
         depths = self.rig.scene.depth_range_mm
         far, near = self.geometry.disparity(depths[::-1] if depths else (1, 1)).tolist()
-        return Problem(
-            operator, electrons, variance, sensor.unclipped(self.data), self.geometry, camera, depths and (far, near)
-        )
+        return Problem(operator, electrons, variance, valid, self.geometry, camera, depths and (far, near))
 
     def save(self, path: PathLike) -> None:
         """Write an HDF5 file."""

@@ -1,0 +1,1 @@
+"""Sparse reconstruction: dictionaries, their solvers, and convolutional sparse coding."""

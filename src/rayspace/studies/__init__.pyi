@@ -1,0 +1,3 @@
+from .convolution import convolution_experiments as convolution_experiments
+from .report import Report as Report
+from .thesis import thesis_experiments as thesis_experiments

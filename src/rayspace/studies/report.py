@@ -1,0 +1,43 @@
+"""What an experiment found."""
+
+import csv
+from pathlib import Path
+from typing import NamedTuple
+
+from rayspace.core.files import PathLike, writing
+from rayspace.plots.curves import Chart, charts_figure
+from rayspace.plots.pictures import save_figure
+
+
+class Claim(NamedTuple):
+    """What a paper says, beside what was measured."""
+
+    claim: str
+    measured: str
+    agrees: bool
+
+
+class Report(NamedTuple):
+    """Curves, and the claims that they bear on."""
+
+    charts: list[Chart]
+    claims: list[Claim]
+
+    def table(self) -> str:
+        """The claims, in Markdown."""
+        rows = [f"| {claim} | {measured} | {'yes' if agrees else 'no'} |" for claim, measured, agrees in self.claims]
+        return "\n".join(["| claim | measured | agrees |", "|---|---|---|", *rows])
+
+    def save(self, folder: PathLike) -> None:
+        """Write `curves.png`, `results.csv` and `claims.md`."""
+        save_figure(charts_figure(self.charts), Path(folder, "curves.png"))
+        with writing(Path(folder, "results.csv")) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file)
+            writer.writerow(["chart", "curve", "x_label", "x", "y_label", "y"])
+            for chart in self.charts:
+                for name in chart.samples:
+                    writer.writerows(
+                        [chart.title, name, chart.x_label, x, chart.y_label, y] for x, y in chart.curve(name).items()
+                    )
+        with writing(Path(folder, "claims.md")) as draft:
+            draft.write_text(self.table() + "\n", "utf-8")
