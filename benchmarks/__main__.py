@@ -4,7 +4,7 @@ import argparse
 import importlib
 import os
 
-SUITES = ["operators", "cameras", "noise", "sparse", "startup", "reconstruction", "validation"]
+SUITES = ["operators", "cameras", "noise", "sparse", "integral", "startup", "reconstruction", "validation"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")

@@ -27,7 +27,9 @@ def layered(problem: Problem) -> Array:
     """
     require_supported(problem)
     shape, survey = problem.geometry.shape, Survey(problem)
-    low, high = problem.disparity_range or (-LARGEST_DISPARITY, LARGEST_DISPARITY)
+    # Unless told, look no farther than where the outermost views still share two thirds of their pixels.
+    farthest = min(LARGEST_DISPARITY, max(max(shape[2:4]) / 3 / max(shape[0] - 1, shape[1] - 1, 1), 2))
+    low, high = problem.disparity_range or (-farthest, farthest)
     canvas = Canvas(shape, min(max(-low, high, 0), 4))
     with serial_blas():
         grey = np.eye(problem.geometry.channels, dtype=survey.mean.dtype) * 0.1 + 0.9
@@ -35,7 +37,9 @@ def layered(problem: Problem) -> Array:
         first = PlaneFitter(problem, survey, canvas, vague, 0.01 * vague.contrast).fit(min(max(0, low), high))
         prior = PicturePrior.like(first.picture[canvas.inside], canvas.size, (0.01 * survey.level) ** 2)
         misfit = max(0.1 * first.misfit, 0.01 * prior.contrast)
-        disparities, planes = _sweep(PlaneFitter(problem, survey, canvas, prior, misfit), canvas, low, high)
+        disparities, planes = _sweep(
+            PlaneFitter(problem, survey, canvas, prior, misfit), canvas, low, high, bool(problem.disparity_range)
+        )
         shares = _shares(planes)
         outermost = shares[abs(disparities) > LARGEST_DISPARITY - 1].sum(0)[canvas.inside].mean()
         if outermost > 0.5 and not problem.disparity_range:
@@ -60,7 +64,7 @@ def _shares(planes: list[Plane]) -> Array:
     return odds / odds.sum(0)
 
 
-def _sweep(fitter: PlaneFitter, canvas: Canvas, low: float, high: float) -> tuple[Array, list[Plane]]:
+def _sweep(fitter: PlaneFitter, canvas: Canvas, low: float, high: float, stated: bool) -> tuple[Array, list[Plane]]:
     """Start near the focus plane, and add planes beside those that win, until the outermost views move half a pixel."""
     span = max(canvas.shape[:2]) - 1
     if not span:
@@ -69,7 +73,7 @@ def _sweep(fitter: PlaneFitter, canvas: Canvas, low: float, high: float) -> tupl
     low, high = math.floor(low / finest) * finest, math.ceil(high / finest) * finest
     step, middle, fitted = min(4 * finest, 1.0), min(max(0, low), high), dict[float, Plane]()
     wanted = set(np.clip(middle + step * np.arange(-2, 3), low, high).tolist())
-    if high - low < 2 * LARGEST_DISPARITY:
+    if stated:
         wanted = set(np.arange(low, high + step, step).clip(low, high).tolist())
     while True:
         new = sorted(wanted - set(fitted))[: max(_MOST_PLANES - len(fitted), 0) if fitted else None]

@@ -87,6 +87,7 @@ class PlaneFitter:
         determinant = np.log1p(response * prior.power).sum(0).mean() / self._per_pixel
         local += 0.1 * self._noise
         cost = np.log(blur(local, 1.1)) + 0.15 * np.log(blur(local, 5)) + 0.7 * determinant
+        cost += 0.02 * abs(disparity)  # where nothing tells, prefer the focus plane
         freedoms = float((response * posterior).sum(0).mean() / self._per_pixel)
         excess = max(float(squares.sum(dtype=np.float64)) - self._noise * squares.size, 0) / self._response_to_white
         return Plane(prior.synthesise(coefficients, shape)[0], cost, freedoms, excess)

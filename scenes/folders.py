@@ -12,11 +12,11 @@ import numpy as np
 from rayspace.core.arrays import Array, require_memory
 from rayspace.core.errors import RayspaceError
 from rayspace.core.files import read_text, reading, writing
-from rayspace.core.pictures import read_picture, without_alpha, write_png
+from rayspace.core.pictures import read_picture, without_alpha, write_png, write_tiff
 from rayspace.core.threads import map_threads
 from rayspace.core.transfer import Transfer, decode, encode
 from rayspace.scenes.geometry import Geometry
-from rayspace.scenes.naming import arrange
+from rayspace.scenes.naming import arrange, view_files
 from rayspace.scenes.ray_space import RaySpace
 
 _SIDECAR = "rayspace.json"
@@ -54,6 +54,11 @@ def read_folder(folder: Path, transfer: Transfer | None, views: tuple[int, int] 
     return RaySpace(data, Geometry(shape, **settings), disparity=_read_pfm(truth) if truth.exists() else None)
 
 
+def stored_dtype(folder: Path) -> np.dtype:
+    """The dtype in which a folder stores its views."""
+    return read_picture(view_files(folder)[0]).dtype
+
+
 def write_folder(scene: RaySpace, folder: Path, bits: int | None) -> None:
     """Write `row_column` pictures and a description. Only a folder that this function wrote is replaced."""
     if folder.exists():
@@ -73,14 +78,7 @@ def write_folder(scene: RaySpace, folder: Path, bits: int | None) -> None:
         def write(view: tuple[int, ...]) -> None:
             file = draft / _name(view, suffix)
             if bits == 32:
-                import imageio.v3
-
-                layout = (
-                    {"photometric": "minisblack", "planarconfig": "contig"}
-                    if scene.geometry.channels not in (1, 3)
-                    else {}
-                )
-                imageio.v3.imwrite(file, scene.data[view].astype(np.float32), plugin="tifffile", **layout)
+                write_tiff(file, scene.data[view].astype(np.float32))
             else:
                 write_png(file, encode(scene.data[view], np.uint8 if bits == 8 else np.uint16))
 

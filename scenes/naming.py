@@ -17,12 +17,8 @@ Grid = list[list[Path]]
 _STANFORD = re.compile(r"out_(\d+)_(\d+)_(-?[\d.]+)_(-?[\d.]+)_?")
 
 
-def arrange(folder: Path, views: tuple[int, int] | None, thumbnails: Callable[[list[Path]], Array]) -> Grid:
-    """The folder's views, row by row.
-
-    The views are the largest set of pictures whose names differ only in their numbers. Two numbers that vary are the
-    row and the column. One is a running number, and then `views`, or else the pictures, say where the rows end.
-    """
+def view_files(folder: Path) -> list[Path]:
+    """The largest set of pictures whose names differ only in their numbers."""
     families = defaultdict(list)
     for file in sorted(folder.iterdir()):
         if file.suffix.lower() in SUFFIXES and not file.name.startswith("."):
@@ -33,6 +29,16 @@ def arrange(folder: Path, views: tuple[int, int] | None, thumbnails: Callable[[l
     files = ranked[0]
     if len(ranked) > 1 and len(ranked[1]) == len(files):
         raise RayspaceError(f"{folder} holds two sets of views, like {files[0].name} and {ranked[1][0].name}; keep one")
+    return files
+
+
+def arrange(folder: Path, views: tuple[int, int] | None, thumbnails: Callable[[list[Path]], Array]) -> Grid:
+    """The folder's views, row by row.
+
+    Two numbers that vary are the row and the column. One is a running number, and then `views`, or else the pictures,
+    say where the rows end.
+    """
+    files = view_files(folder)
     if all(_STANFORD.fullmatch(file.stem) for file in files):
         grid = _stanford(files)
     else:

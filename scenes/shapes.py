@@ -7,10 +7,9 @@ import pydantic
 
 from rayspace.core.arrays import Array, finite_floats
 from rayspace.core.errors import RayspaceError, unknown
-from rayspace.core.pictures import SUFFIXES, read_picture, without_alpha
+from rayspace.core.pictures import SUFFIXES, read_light
 from rayspace.core.rotation import rotation_matrix
 from rayspace.core.spec import NonNegative, Number, Positive, Seed, Spec, beside_file, repeated
-from rayspace.core.transfer import decode
 from rayspace.scenes import textures
 from rayspace.scenes.facets import Facet
 
@@ -22,8 +21,7 @@ def _texture(value: Any) -> str | Array:
     if isinstance(value, np.ndarray | list):
         picture = finite_floats(value, "the texture")
     elif beside_file(str(value)).suffix.lower() in SUFFIXES:
-        stored = without_alpha(read_picture(beside_file(value)))
-        decode(stored, None, picture := np.empty(stored.shape, np.float32))
+        picture = read_light(beside_file(value))
     else:
         raise unknown("texture", value, [*textures.TEXTURES, "a picture file"])
     if picture.ndim < 2 or picture.shape[2:] not in ((), (3,)) or not picture.size:

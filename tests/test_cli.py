@@ -56,6 +56,32 @@ def test_trained_dictionary_serves_a_sparse_method(run, measure, train, method):
     assert rs.psnr(rs.load("estimate.h5"), rs.load("scene")) > 22
 
 
+def test_integral_takes_a_shot_or_a_picture(run, tmp_path):
+    (tmp_path / "die.toml").write_text("[[die]]\ncentre_mm = [0, 0, 85]")
+    (tmp_path / "rig.toml").write_text(rs.rigs.preset_text("integral").replace("[54, 54]", "[14, 14]"))
+    run("shoot die.toml --rig rig.toml -o shot.h5")
+    assert json.loads(run("integral shot.h5 -o first --json")[1])["depth"] == "depth, mm"
+    iio.imwrite("die.png", (rs.Shot.load("shot.h5").data[0] // 16).astype(np.uint8))
+    assert run("integral die.png -o second --pitch-px 34 --pitch-mm 1 --gap-mm 5.5615")[0] == 0
+    for folder in ("first", "second"):
+        assert np.nanmedian(np.load(f"{folder}/volume.npz")["depth"]) == pytest.approx(80, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("scene", "back"), ("eight", "back"), ("eight/00_00.png", "back.png"), ("rays.h5", "back.h5")],
+)
+def test_compressed_file_comes_back_in_its_own_bits(run, source, target):
+    def read(path):
+        return iio.imread(path) / 255 if path.endswith(".png") else rs.load(path, transfer="linear").data
+
+    rs.save(rs.load("scene"), "eight", bits=8)
+    rs.save(rs.load("scene"), "rays.h5")
+    assert json.loads(run(f"compress {source} -o small.rsz --psnr 38 --json")[1])["ratio"] > 2
+    assert run(f"decompress small.rsz -o {target}")[0] == 0
+    assert 38 <= rs.psnr(read(target), read(source)) < 38.2
+
+
 def test_info_tells_scenes_and_rigs_apart(run, tmp_path):
     (tmp_path / "die.toml").write_text("[[die]]\ncentre_mm = [0, 0, 85]")
     kinds = [json.loads(run(f"info {name} --json")[1])["kind"] for name in ("scene", "die.toml", "photo")]

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from rayspace.cli import commands, papers  # noqa: F401 (importing them registers their commands)
+from rayspace.cli import commands, integral, papers  # noqa: F401 (importing them registers their commands)
 from rayspace.cli.options import app
 from rayspace.cli.printing import progress_bar
 from rayspace.core.errors import RayspaceError

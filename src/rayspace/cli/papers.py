@@ -51,17 +51,22 @@ def train(
 
 @app.command()
 def experiment(
-    name: Annotated[str, typer.Argument(metavar="thesis|convolution")],
+    name: Annotated[str, typer.Argument(metavar="thesis|convolution|compression")],
     output: Folder,
     scenes: Annotated[
-        list[Path] | None, typer.Argument(help="Ray spaces, or folders of them. Default: procedural.")
+        list[Path] | None, typer.Argument(help="Ray spaces; for compression, pictures. Default: simulated.")
     ] = None,
     views: Views = None,
 ) -> None:
     """Rerun a paper's experiments, and set its claims beside them."""
-    if name not in ("thesis", "convolution"):
-        raise unknown("experiment", name, ("thesis", "convolution"))
-    found = rs.scenes.load_all(scenes, **reading("linear", views)) if scenes else None
-    report = getattr(rs.studies, f"{name}_experiments")(found)
+    if name == "compression":
+        report = rs.studies.compression_experiments(
+            {path.stem: rs.rigs.open_integral(path)[0] for path in scenes or ()}
+        )
+    elif name in ("thesis", "convolution"):
+        found = rs.scenes.load_all(scenes, **reading("linear", views)) if scenes else None
+        report = getattr(rs.studies, f"{name}_experiments")(found)
+    else:
+        raise unknown("experiment", name, ("thesis", "convolution", "compression"))
     report.save(output)
     print(report.table())

@@ -75,7 +75,10 @@ class _Study:
                         self.charts["omp time"].add(name, ratio, seconds)
 
     def weights(self, scene: Array, training: list[Array]) -> None:
-        scene = middle(scene, (1, 8, 48, 96))
+        scene = middle(scene, (1, 8, *scene.shape[2:]))
+        for axis, most in ((2, 3), (3, 8)):  # blocks of 16 pixels from all over the picture
+            blocks = np.unique(np.linspace(0, scene.shape[axis] // 16 - 1, most).round().astype(int))
+            scene = scene.take((16 * blocks[:, None] + np.arange(16)).ravel(), axis)
 
         def record(chart: str, name: str, method: Sparse, **sensing: object) -> None:
             for ratio in self._ratios:
@@ -91,6 +94,7 @@ class _Study:
         )
         record("l1", "reweighted", Sparse("reweighted-l1", bases[8], penalty=_LAMBDA * _PER_LAMBDA), unit="image")
         record("l1", "learned", Sparse("lasso", learned, penalty=_LAMBDA * _PER_LAMBDA), unit="image")
+        record("l1", "learned, OMP", Sparse("omp", learned), unit="image")
         for name, solver in (("plain", "lasso"), ("weighted", "weighted-l1")):
             record("l1", name, Sparse(solver, bases[8], penalty=_LAMBDA * _PER_LAMBDA), unit="image")
             record("l1", f"{name}, cubes", Sparse(solver, cubes, penalty=_LAMBDA * _PER_LAMBDA), unit="cube")
@@ -104,7 +108,9 @@ class _Study:
                 )
             for ratio in (0.1, 0.5):
                 for weight in 1e-4 * 2.0 ** np.arange(0, 20):
-                    score, _ = _trial(scene, ratio, Sparse(solver, bases[8], penalty=weight * _PER_LAMBDA), unit="image")
+                    score, _ = _trial(
+                        scene, ratio, Sparse(solver, bases[8], penalty=weight * _PER_LAMBDA), unit="image"
+                    )
                     self.charts["lambda"].add(f"{name}, ratio {ratio}", weight, score)
 
     def claims(self) -> list[Claim]:
@@ -117,7 +123,8 @@ class _Study:
         def within(claim: str, gain: float, low: float, high: float = np.inf) -> Claim:
             return Claim(claim, f"{gain:+.1f} dB", low <= gain <= high)
 
-        time_share = self.charts["l1 time"].mean("weighted") / self.charts["l1 time"].mean("learned")
+        learned = min("learned", "learned, OMP", key=lambda name: convex("weighted", name))  # the better solver for it
+        time_share = self.charts["l1 time"].mean("weighted") / self.charts["l1 time"].mean(learned)
         return [
             within("Gabor beats DCT by 4 to 6 dB", greedy("Gabor", "DCT"), 4, 6),
             within("Gabor beats Hadamard by 4 to 6 dB", greedy("Gabor", "Hadamard"), 4, 6),
@@ -125,7 +132,7 @@ class _Study:
             within("Hadamard beats DCT", greedy("Hadamard", "DCT"), 0),
             within("weighted l1 beats plain l1", convex("weighted", "plain"), 0),
             within("weighted l1 beats reweighted l1", convex("weighted", "reweighted"), 0),
-            within("weighted l1 matches a learned dictionary", convex("weighted", "learned"), -0.5),
+            within("weighted l1 matches a learned dictionary", convex("weighted", learned), -0.5),
             Claim("and takes far less time", f"{time_share:.2f} of its time", time_share < 0.5),
             within("cubes beat patches", convex("weighted, cubes", "weighted"), 0),
         ]

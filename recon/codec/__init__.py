@@ -1,0 +1,1 @@
+"""Compression of integral images and ray spaces, by wavelets and principal components."""

@@ -1,0 +1,1 @@
+"""Integral images: their grid, their views and their volume."""
