@@ -47,7 +47,7 @@ class Optics(Spec):
                 )
                 raise SpecError("lenslets.behind_image_mm", reason)
             if self.lenslets and (width := self._micro_image_pitches(self.lenslets, station.lens)) > _WIDEST_PITCHES:
-                reason = f"spreads each lenslet's light over {width:.0f} pitches, and the limit is {_WIDEST_PITCHES}; is it in millimetres?"
+                reason = f"spreads each lenslet's light over {width:.0f} pitches; is it in millimetres?"
                 raise SpecError("lenslets.gap_mm" if self.lenslets.gap_mm else "lenslets.focal_length_mm", reason)
             turns_with_it = self.code or self.mask or self.lenslets or station.lens.stop == "square"
             if turns_with_it and abs(math.atan2(station.rotation[1, 0], station.rotation[0, 0])) > math.radians(

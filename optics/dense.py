@@ -95,9 +95,9 @@ class _Source:
         count = subviews or math.ceil(movement / _STEP_PX - 1e-6)
         if count > _MOST_SUBVIEWS and not subviews:
             raise RayspaceError(
-                f"the scene lies so far from the focus, at {geometry.sharp_mm:.4g} mm, that points move by {movement:.0f} pixels"
-                " from view to view, and the dense model sums up to"
-                f' {_MOST_SUBVIEWS * _STEP_PX:.0f}; focus on it, or use model = "trace", more views or a higher f-number'
+                f"the scene lies so far from the focus, at {geometry.sharp_mm:.4g} mm, that points move by"
+                f" {movement:.0f} pixels a view, and the dense model sums up to {_MOST_SUBVIEWS * _STEP_PX:.0f};"
+                ' focus on it, or use model = "trace", more views or a higher f-number'
             )
         count = max(count, 1)
         count += self.has_small_pupils and not count % 2  # a camera in the middle of a cell then has a sub-view there

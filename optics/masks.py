@@ -50,7 +50,7 @@ class Patterned(Spec):
         if blind:
             raise SpecError("pattern", "is opaque everywhere; 1 is clear and 0 is opaque")
         if self.shots not in (1, len(self.values)):
-            message = f"shots = {self.shots} is ignored, as the pattern itself holds {len(self.values)}; list one file for each shot"
+            message = f"shots = {self.shots} is ignored, as the pattern itself holds {len(self.values)}"
             warnings.warn(message, RayspaceWarning, stacklevel=2)
         return self
 

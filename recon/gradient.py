@@ -11,7 +11,8 @@ from rayspace.recon.cg import Map, dot
 def accelerate(step: Map, start: Array, *, iterations: int, tolerance: float = 0.0) -> Array:
     """FISTA (Beck and Teboulle 2009), which drops its momentum when that points uphill.
 
-    `step` takes one gradient step and applies the proximal map. It stops when x changes by less than `tolerance` of itself.
+    `step` takes one gradient step and applies the proximal map. It stops when x changes by less
+    than `tolerance` of itself.
     """
     x, ahead, pace = start, start, 1.0
     for _ in range(iterations):

@@ -49,6 +49,7 @@ class PlaneFitter:
         self._evidence = problem.operator.adjoint(self._weights * survey.offset)
         self._density = summed_channels(survey.locate(np.ones_like(survey.white)))
         self._per_pixel = max(float(self._density.sum(dtype=np.float64)) / math.prod(canvas.shape[2:4]), 1e-6)
+        self._window = 1.1 * math.sqrt(max(6 / max(self._per_pixel, 1), 1))  # wide enough for about 90 measurements
         self._noise = float(np.mean(self._weights * problem.variance)) + 1e-5
         self._response_to_white = max(dot(self._weights * survey.white, survey.white), 1e-30)
         phases = scipy.fft.rfft2(np.random.default_rng(0).standard_normal((len(prior.power), *canvas.size)))
@@ -86,7 +87,7 @@ class PlaneFitter:
         local = (misfit + 1e-3 * self._per_pixel) / (count + 1e-3 * self._per_pixel) + energy / self._per_pixel
         determinant = np.log1p(response * prior.power).sum(0).mean() / self._per_pixel
         local += 0.1 * self._noise
-        cost = np.log(blur(local, 1.1)) + 0.15 * np.log(blur(local, 5)) + 0.7 * determinant
+        cost = np.log(blur(local, self._window)) + 0.15 * np.log(blur(local, 5)) + 0.7 * determinant
         cost += 0.02 * abs(disparity)  # where nothing tells, prefer the focus plane
         freedoms = float((response * posterior).sum(0).mean() / self._per_pixel)
         excess = max(float(squares.sum(dtype=np.float64)) - self._noise * squares.size, 0) / self._response_to_white

@@ -75,6 +75,14 @@ def test_integral_picture_is_cut_into_its_cells_unasked(lenses):
     assert len(recon.compress(picture, psnr=38)) < 0.75 * len(recon.compress(picture, psnr=38, layout=recon.Layout()))
 
 
+def test_large_common_disparity_is_lined_up():
+    views = random_ray_space((7, 7, 96, 96), seed=1, disparity=(3.8, 4.2)).data
+    assert len(data := recon.compress(views, psnr=38)) < 0.7 * len(
+        recon.compress(views, psnr=38, layout=recon.Layout())
+    )
+    assert rs.psnr(recon.decompress(data), views) >= 38
+
+
 def test_every_cut_or_altered_file_is_refused(lenses, rng):
     data = recon.compress(lenses[:2, :2], psnr=25)
     for place in range(len(data)):

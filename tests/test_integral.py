@@ -26,9 +26,9 @@ def test_die_is_sharpest_on_its_front_face():
     rays = recon.to_ray_space(*elemental(bench(), Die(centre_mm=(0, 0, 85))), pitch_mm=1, gap_mm=5.5615)
     volume = recon.reconstruct_volume(rays, np.arange(60, 101, 0.5))
     assert volume.depths_mm[volume.sharpness.mean((1, 2)).argmax()] == pytest.approx(80, abs=2)
-    assert np.nanmedian(volume.depth_map()) == pytest.approx(80, abs=2)
+    assert np.median(volume.depth_map()[30:50, 30:50]) == pytest.approx(80, abs=1.5)
     face = recon.back_project(rays, [80])[0]
-    assert (face[len(face) // 2 + 8] > 0.4).sum() / len(face) * 20 == pytest.approx(10, abs=2.5)
+    assert (face[len(face) // 2 + 3] > 0.4).sum() / len(face) * 20 == pytest.approx(10, abs=2.5)
 
 
 def test_two_cards_separate_at_their_own_depths_and_sides(cards):

@@ -60,6 +60,10 @@ def test_files_of_format_one_open():
     np.testing.assert_array_equal(scene.data, expected)
     np.testing.assert_allclose(rs.load(STORED / "views-1").data, expected, atol=1e-7)
     assert scene.geometry == rs.load(STORED / "views-1").geometry == rs.Geometry((2, 2, 3, 4), 5, 1000, float("inf"))
+    ideal, atoms = rs.IdealShot.load(STORED / "ideal-shot-1.h5"), rs.recon.Dictionary.load(STORED / "dictionary-1.h5")
+    np.testing.assert_allclose(ideal.operator.forward(scene), ideal.data, atol=1e-12)
+    assert (atoms.atoms.ravel().tolist(), atoms.patch, atoms.sizes.tolist()) == ([*range(8)], (1, 1, 2, 2), [3, 4])
+    assert rs.recon.Filters.load(STORED / "filters-1.h5").values[0, 1, 0].tolist() == [[4, 5], [6, 7]]
     problem = shot.problem()
     assert (shot.seed, shot.rig.mask.values.shape, shot.data.shape) == (7, (1, 29, 31), (2, 3, 4))
     assert np.mean((problem.operator.forward(scene) - problem.measurements) ** 2 / problem.variance) < 2

@@ -15,11 +15,12 @@ from rayspace.core.threads import map_threads, serial_blas
 from rayspace.recon.codec.components import principal_axes, rotated
 from rayspace.recon.codec.container import pack, unpack
 from rayspace.recon.codec.entropy import Stream
-from rayspace.recon.codec.layouts import LARGEST_AXIS, Layout, candidates
+from rayspace.recon.codec.layouts import LARGEST_AXIS, Layout, candidates, with_shear
 from rayspace.recon.codec.wavelets import Plan, checked_wavelet
 
 _WHITE = {"uint8": 255, "uint16": 65535, "float32": 1, "float64": 1}
 _HIGHEST_PSNR = 100
+_SLACK_DB = 0.19
 
 
 def compress(
@@ -67,8 +68,16 @@ def compress(
             return data
         goal = psnr or 0
         rounding = (white > 1) * min(1 / 12, 0.5 * white**2 * 10 ** (-goal / 10))
-        step = _search(lambda s: decibels((encoder.guessed_error(s) + rounding) / white**2) - goal - 0.05, step, 0.02)
-        step = _search(lambda s: decibels(encoder.error(s) / white**2) - goal, step, 0.15)
+
+        def guess(step: float) -> float:
+            return decibels((encoder.guessed_error(step) + rounding) / white**2) - goal - _SLACK_DB / 2
+
+        step = _search(guess, step, 0.02)
+        # Decoding is dear, so the sample's own curve says how to correct the first miss.
+        miss = decibels(encoder.error(step) / white**2) - goal
+        if math.isfinite(miss) and not 0 <= miss < _SLACK_DB:
+            step = _search(lambda s: guess(s) + miss - _SLACK_DB / 2, step, 0.02)
+        step = _search(lambda s: decibels(encoder.error(s) / white**2) - goal, step, _SLACK_DB)
         if decibels(encoder.error(step) / white**2) < goal:
             raise RayspaceError(f"cannot reach {psnr} dB on values up to {abs(stored).max():g}; white is {white}")
         return encoder.file(header, step)
@@ -89,7 +98,12 @@ def decompress_with_header(data: bytes) -> tuple[Array, dict[str, Any]]:
             float(header["step"]),
             _WHITE[dtype],
         )
-        if len(planes) != 5 or max(planes[:3]) > LARGEST_AXIS or len(streams) != 4 or not 0 < step < math.inf:
+        if (
+            len(planes) != 5
+            or max(planes[:3]) > LARGEST_AXIS
+            or len(streams) != 4
+            or not 0 < step < math.inf > abs(layout.shear)
+        ):
             raise ValueError("impossible sizes")
     except RayspaceError:
         raise
@@ -201,17 +215,20 @@ def _quantised(values: Array, step: float) -> Array:
 
 
 def _best_layout(source: Array, wavelet: str, step: float) -> Layout:
+    """The layout in which the middle of the array costs least."""
+    sample = source
+    for axis in (0, 1) if source.ndim == 3 else (2, 3):
+        side = 768 if source.ndim == 3 else 96
+        sample = sample[(slice(None),) * axis + (slice(max((source.shape[axis] - side) // 2, 0), None),)]
+        sample = sample[(slice(None),) * axis + (slice(side),)]
     layouts = candidates(source)
-    if len(layouts) < 2:
-        return layouts[0] if layouts else Layout()
-    axis = 0 if source.ndim == 3 else 2
-    first = max(source.shape[axis] // 2 - 256, 0)
-    sample = source[(slice(None),) * axis + (slice(first, first + 512),)]
-    return min(layouts, key=lambda layout: _Encoder(sample, layout, wavelet).cost(step))
+    layouts = list(dict.fromkeys([*layouts, *(with_shear(layout, sample) for layout in layouts)])) or [Layout()]
+    costs = map_threads(lambda layout: _Encoder(sample, layout, wavelet).cost(step), layouts) if layouts[1:] else [0]
+    return layouts[int(np.argmin(costs))]
 
 
 def _search(margin: Callable[[float], float], start: float, enough: float) -> float:
-    """A positive x at which `margin`, in decibels and falling as x grows, lies from 0 to `enough`; or the best found."""
+    """A positive x at which `margin`, in decibels and falling as x grows, lies from 0 to `enough`, or nearest."""
     good, bad, x, last = None, None, math.log(start), None
     for _ in range(40):
         value = margin(math.exp(x))

@@ -32,10 +32,14 @@ class Stream:
 
     def code(self, band: Array, parent: Array | None = None) -> None:
         """Write `band`; or, in a stream that was given data, fill `band`, which must hold zeros."""
-        if not self._decoding:  # room for the longest code of each number, and the little that each zero may cost
-            needed = int(self._state[_PLACE]) + 96 * np.count_nonzero(band) + 2 * band.size + 64
-            self._bytes = np.concatenate([self._bytes[: self._state[_PLACE]], np.zeros(needed, np.uint8)])
+        if not self._decoding:  # adapted, no number takes 12 bytes; untouched memory costs nothing
+            written, self._bytes = (
+                self._bytes[: self._state[_PLACE]],
+                np.empty(self._state[_PLACE] + 12 * band.size + 4096, np.uint8),
+            )
+            self._bytes[: len(written)] = written
         _code_band(band, band[:0] if parent is None else parent, self._state, self._bytes, self._odds, self._decoding)
+        assert self._decoding or self._state[_PLACE] < len(self._bytes)
 
     def finish(self) -> bytes:
         """All that was written."""
@@ -56,7 +60,7 @@ def _bit(state: Array, data: Array, odds: Array, context: int, bit: bool, decodi
     shift = 1 + (seen > 0) + (seen > 3) + (seen > 9) + (seen > 22) + (seen > 50) + (seen > 120)
     simd.put(odds, 2 * context, chance + ((65500 - chance) >> shift) if bit else chance - ((chance - 32) >> shift))
     simd.put(odds, 2 * context + 1, min(seen + 1, 255))
-    if low >> 32 and not decoding:
+    if low >> 32 and not decoding and place <= len(data):
         carry = place - 1
         while data[carry] == 255:
             data[carry], carry = 0, carry - 1
@@ -64,7 +68,7 @@ def _bit(state: Array, data: Array, odds: Array, context: int, bit: bool, decodi
     while width < 1 << 24:
         if decoding:
             code = (code << 8 | (data[place] if place < len(data) else 0)) & 0xFFFFFFFF
-        else:
+        elif place < len(data):
             data[place] = low >> 24 & 255
         low, width, place = low << 8, width << 8, place + 1
     state[_LOW], state[_RANGE], state[_CODE], state[_PLACE] = low & 0xFFFFFFFF, width, code, place

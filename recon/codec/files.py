@@ -26,7 +26,7 @@ def compress_file(
     wavelet: str = "bior4.4",
     views: tuple[int, int] | None = None,
 ) -> dict[str, Any]:
-    """Compress a picture, a `.npy` array, a `.h5` ray space or a folder of views. The ratio is raw bytes over the file's."""
+    """Compress a picture, a `.npy` array, a `.h5` ray space or a folder of views. Returns sizes."""
     stored, about = _read(Path(source), views)
     data = compress(stored, psnr=psnr, size=size, wavelet=wavelet, about=about)
     with writing(target) as draft:
@@ -36,7 +36,7 @@ def compress_file(
 
 
 def decompress_file(source: PathLike, target: PathLike) -> None:
-    """Write a picture as `.png`, `.tif` or `.npy`, and a ray space as a folder, `.h5` or `.npy`, in the bits that it had."""
+    """Write a picture as `.png`, `.tif` or `.npy`, and a ray space as a folder, `.h5` or `.npy`, in its own bits."""
     with reading(source, "a compressed file") as file:
         data = file.read_bytes()
     try:

@@ -6,15 +6,21 @@ import numpy as np
 import scipy.fft
 
 from rayspace.core.arrays import Array, Shape
+from rayspace.core.grid import centres
 
 LARGEST_AXIS = 256  # along which components are sought
 
 
 class Layout(NamedTuple):
-    """A picture is first cut into `cell` pixels a side, if that is not 0. `swapped` runs the wavelets across the cells or views."""
+    """A picture is first cut into `cell` pixels a side, if that is not 0.
+
+    `swapped` runs the wavelets across the cells or the views, and not along their pixels. Each plane is rolled by
+    `shear` pixels for each step from the middle of their grid, which lines up the main disparity.
+    """
 
     cell: int = 0
     swapped: bool = False
+    shear: float = 0.0
 
     def planes_shape(self, shape: Shape) -> Shape:
         """(rows, columns, C, h, w), for a picture (H, W, C) or a ray space (V, U, H, W, C)."""
@@ -28,11 +34,14 @@ class Layout(NamedTuple):
         if array.ndim == 3 and self.cell:
             array = np.pad(array, [(0, -side % self.cell) for side in array.shape[:2]] + [(0, 0)], "edge")
             array = array.reshape(-1, self.cell, array.shape[1] // self.cell, self.cell, array.shape[2]).swapaxes(1, 2)
-        return array.reshape((1, 1, *array.shape)[-5:]).transpose((2, 3, 4, 0, 1) if self.swapped else (0, 1, 4, 2, 3))
+        planes = array.reshape((1, 1, *array.shape)[-5:]).transpose(
+            (2, 3, 4, 0, 1) if self.swapped else (0, 1, 4, 2, 3)
+        )
+        return _rolled(planes, self.shear)
 
     def from_planes(self, planes: Array, shape: Shape) -> Array:
         """The inverse of `to_planes`."""
-        array = planes.transpose((3, 4, 0, 1, 2) if self.swapped else (0, 1, 3, 4, 2))
+        array = _rolled(planes, -self.shear).transpose((3, 4, 0, 1, 2) if self.swapped else (0, 1, 3, 4, 2))
         if len(shape) == 5:
             return array
         return array.swapaxes(1, 2).reshape(array.shape[0] * array.shape[2], -1, shape[2])[: shape[0], : shape[1]]
@@ -44,13 +53,40 @@ def candidates(array: Array) -> list[Layout]:
     return [layout for layout in layouts if max(layout.planes_shape(array.shape)[:3]) <= LARGEST_AXIS]
 
 
+def with_shear(layout: Layout, array: Array) -> Layout:
+    """The layout with the shear that best lines up the middle row of its planes, if that moves them much."""
+    planes = layout.to_planes(array)
+    row, count = planes[len(planes) // 2, :, 0].astype(np.float32), planes.shape[1]
+    spectra, apart = (
+        scipy.fft.rfft(np.diff(row[:, :: max(row.shape[1] // 64, 1)], axis=2, prepend=0)),
+        max(count // 4, 1),
+    )
+    if count < 2 or planes.shape[4] < 8:
+        return layout
+    match = scipy.fft.irfft((spectra[:-apart] * spectra[apart:].conj()).sum((0, 1)), planes.shape[4])
+    shear = ((int(match.argmax()) + len(match) // 2) % len(match) - len(match) // 2) / apart
+    return layout._replace(shear=shear) if abs(shear) >= 0.75 else layout
+
+
+def _rolled(planes: Array, shear: float) -> Array:
+    if not shear:
+        return planes
+    rolled = np.empty(planes.shape, planes.dtype)
+    down, across = (np.rint(shear * centres(count)).astype(int) for count in planes.shape[:2])
+    for row, shift in enumerate(down):
+        rolled[row] = np.roll(planes[row], shift, -2)
+    for col, shift in enumerate(across):
+        rolled[:, col] = np.roll(rolled[:, col], shift, -1)
+    return rolled
+
+
 def _repeat(picture: Array) -> int:
     """The lag at which the slopes along a sample of rows match themselves best, or the first that nearly does."""
-    slopes = np.diff(picture[:: max(len(picture) // 150, 1)].mean(2, dtype=np.float32), axis=1, prepend=0)[:, 1:]
+    slopes = np.diff(picture[:: max(len(picture) // 100, 1)].mean(2, dtype=np.float32), axis=1, prepend=0)[:, 1:]
     most = min(picture.shape[1] // 3, LARGEST_AXIS)
     if most < 8:
         return 1
-    power = (abs(scipy.fft.rfft(slopes, 2 * slopes.shape[1])) ** 2).sum(0)
+    power = (abs(scipy.fft.rfft(slopes, 2 * scipy.fft.next_fast_len(slopes.shape[1], True))) ** 2).sum(0)
     match = scipy.fft.irfft(power * np.cos(np.linspace(0, np.pi / 2, len(power))) ** 8)[: most + 2]
     lags = np.arange(5, most + 1)
     lags = lags[(match[lags] >= match[lags - 1]) & (match[lags] >= match[lags + 1])]

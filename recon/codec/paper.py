@@ -11,8 +11,9 @@ from rayspace.recon.codec.wavelets import Plan
 
 
 class PaperCodec:
-    """The principal components of grey elemental images, (V, U, d, d), in each band of `wavelet`; or with None, of the images.
+    """The principal components of grey elemental images, (V, U, d, d), in each band of `wavelet`.
 
+    With no wavelet it is PCA alone.
     A `count` keeps the eigenvectors with the largest eigenvalues, whichever band they are in.
     """
 

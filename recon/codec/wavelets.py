@@ -9,7 +9,8 @@ import pywt
 from rayspace.core import simd
 from rayspace.core.arrays import Array, Shape
 from rayspace.core.errors import unknown
-from rayspace.core.jit import frozen, kernel
+from rayspace.core.jit import frozen, helper, kernel
+from rayspace.core.simd import SHORT
 from rayspace.core.threads import split
 
 _OWN_BASES = 6  # bands, from the finest; the coarser ones are too small to pay for bases of their own
@@ -84,64 +85,91 @@ class Plan(NamedTuple):
 # An odd length gains a copy of its last sample.
 
 
+@helper
+def _filtered(source: Array, places: Array, at: int, taps: Array, count: int, start: simd.Vector) -> simd.Vector:
+    """start + Σ taps[n]·source[places[n] + at :]."""
+    for n in range(len(taps)):
+        start = simd.fma(simd.item(taps, n), simd.load_short(source, simd.item(places, n) + at, count), start)
+    return start
+
+
 @kernel
 def _analyse(
     start: int, stop: int, whole: Array, bands: tuple[Array, ...], filters: Array, height: int, width: int
 ) -> None:
     rows, cols, taps = -(-height // 2), -(-width // 2), filters.shape[1]
-    line, phases, lead = np.empty(width, whole.dtype), np.empty((2, cols + taps), whole.dtype), taps // 2 - 1
-    source = np.minimum((np.arange(2 * (cols + taps)) - lead) % (2 * cols), width - 1)
+    lead, stride, zero = taps // 2 - 1, cols + taps + SHORT, simd.full_short(whole, 0)
+    line, phases = np.empty(width + SHORT, whole.dtype), np.zeros(2 * stride, whole.dtype)
+    of_rows, of_cols = (
+        _wrapped(2 * rows + taps, lead, 2 * rows, height, width),
+        _wrapped(2 * cols + taps, lead, 2 * cols, width, 1),
+    )
+    in_phases = np.array([t % 2 * stride + t // 2 for t in range(taps)])
     for row in range(start, stop):
         plane, i = divmod(row, rows)
         for down in range(2):
-            line[:] = 0
-            for t in range(taps):
-                at = (plane * height + min((2 * i + t - lead) % (2 * rows), height - 1)) * width
-                simd.add_scaled(line, 0, whole, at, width, filters[down, t])
+            for j in range(0, width, SHORT):
+                total = _filtered(whole, of_rows[2 * i :], plane * height * width + j, filters[down], width - j, zero)
+                simd.store(line, j, SHORT, total, False)
             for j in range(cols + taps // 2):
-                phases[0, j], phases[1, j] = simd.item(line, source[2 * j]), simd.item(line, source[2 * j + 1])
+                simd.put(phases, j, simd.item(line, simd.item(of_cols, 2 * j)))
+                simd.put(phases, stride + j, simd.item(line, simd.item(of_cols, 2 * j + 1)))
             for across in range(2):
-                for j in range(0, cols, simd.LANES):
-                    total = simd.full(line, 0)
-                    for t in range(taps):
-                        total = simd.fma(
-                            filters[across, t], simd.load(phases, t % 2 * (cols + taps) + t // 2 + j, cols - j), total
-                        )
-                    simd.store(bands[2 * down + across], row * cols + j, cols - j, total, False)
+                band = bands[2 * down + across]
+                for j in range(0, cols, SHORT):
+                    simd.store(
+                        band,
+                        row * cols + j,
+                        cols - j,
+                        _filtered(phases, in_phases, j, filters[across], SHORT, zero),
+                        False,
+                    )
 
 
 @kernel
 def _synthesise(
     start: int, stop: int, whole: Array, bands: tuple[Array, ...], filters: Array, height: int, width: int
 ) -> None:
-    rows, cols, taps = -(-height // 2), -(-width // 2), filters.shape[1]
-    lines, phases, lead = np.empty((2, cols + 2 * taps), whole.dtype), np.empty((2, cols), whole.dtype), taps // 2 - 1
+    rows, cols, half = -(-height // 2), -(-width // 2), filters.shape[1] // 2
+    stride, zero = cols + 2 * half + SHORT, simd.full_short(whole, 0)
+    lines, phases, near = np.zeros(2 * stride, whole.dtype), np.empty(2 * stride, whole.dtype), np.arange(half)
+    # Sample n comes from the coefficients up to (n + half − 1) // 2, through every other tap, backward.
+    polyphase = np.empty((2, 2, half), filters.dtype)
+    for kind, parity, n in np.ndindex(polyphase.shape):
+        polyphase[kind, parity, n] = filters[kind, parity + 2 * (half - 1 - n)]
+    of_rows, of_cols = (
+        _wrapped(rows + 2 * half, half - 1, rows, rows, cols),
+        _wrapped(cols + 2 * half, half - 1, cols, cols, 1),
+    )
     for row in range(2 * start, 2 * stop):
         plane, i = divmod(row, 2 * rows)
         if i >= height:
             continue
-        lines[:], phases[:] = 0, 0
+        places, parity = of_rows[(i + half - 1) >> 1 :], (i + half - 1) & 1
         for across in range(2):
-            for t in range((i + lead) % 2, taps, 2):
-                at = (plane * rows + (i + lead - t) // 2 % rows) * cols
-                for down in range(2):
-                    simd.add_scaled(
-                        lines, across * (cols + 2 * taps) + taps, bands[2 * down + across], at, cols, filters[down, t]
-                    )
-            for j in range(taps):
-                lines[across, j], lines[across, taps + cols + j] = (
-                    lines[across, taps + (j - taps) % cols],
-                    lines[across, taps + j % cols],
-                )
-            for t in range(taps):
-                phase = (t - lead) % 2
-                simd.add_scaled(
-                    phases,
-                    phase * cols,
-                    lines,
-                    across * (cols + 2 * taps) + taps + (phase + lead - t) // 2,
-                    cols,
-                    filters[across, t],
-                )
-        for j in range(width):
-            simd.put(whole, (plane * height + i) * width + j, simd.item(phases, (j & 1) * cols + (j >> 1)))
+            low, high, middle = bands[across], bands[2 + across], across * stride + half - 1
+            for j in range(0, cols, SHORT):
+                total = _filtered(low, places, plane * rows * cols + j, polyphase[0, parity], cols - j, zero)
+                total = _filtered(high, places, plane * rows * cols + j, polyphase[1, parity], cols - j, total)
+                simd.store(lines, middle + j, SHORT, total, False)
+            for j in range(half - 1):
+                for end in (j, cols + half - 1 + j):
+                    simd.put(lines, across * stride + end, simd.item(lines, middle + simd.item(of_cols, end)))
+        for phase in range(2):
+            first, parity = (phase + half - 1) >> 1, (phase + half - 1) & 1
+            for j in range(0, cols, SHORT):
+                total = _filtered(lines, near, first + j, polyphase[0, parity], SHORT, zero)
+                total = _filtered(lines, near, stride + first + j, polyphase[1, parity], SHORT, total)
+                simd.store(phases, phase * stride + j, SHORT, total, False)
+        target = (plane * height + i) * width
+        for j in range(width // 2):
+            simd.put(whole, target + 2 * j, simd.item(phases, j))
+            simd.put(whole, target + 2 * j + 1, simd.item(phases, stride + j))
+        if width % 2:
+            simd.put(whole, target + width - 1, simd.item(phases, cols - 1))
+
+
+@kernel
+def _wrapped(count: int, lead: int, period: int, length: int, step: int) -> Array:
+    """Where sample n − lead of a periodic signal lies, for `count` values of n."""
+    return np.array([min((n - lead) % period, length - 1) * step for n in range(count)])

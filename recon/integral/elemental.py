@@ -58,7 +58,7 @@ def to_ray_space(
     reach = math.ceil(size.max() / grid.pitch_px) + 1
     spans = [[-reach, reach], [-reach, reach]]
     while True:
-        borders = np.array(spans) + (-0.5, 0.5)
+        borders = np.add(spans, (-0.5, 0.5))
         corners = origin + np.stack(np.meshgrid(*borders, indexing="ij"), -1) @ grid.steps
         excess = np.array(
             [

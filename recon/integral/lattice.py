@@ -201,7 +201,7 @@ def _from_borders(grey: Array, rough: Grid, width: int) -> Grid | None:
     scores = salience[index]
     scale, turn = np.unravel_index(scores.sum((0, 1)).argmax(), scores.shape[2:])
     harmonic = int(orders[scores[..., scale, turn].min(0).argmax()])
-    grid = Grid(rough.pitch_px / scales[scale], rough.rotation_deg + math.degrees(turns[turn]), source="borders")
+    grid = Grid(float(rough.pitch_px / scales[scale]), rough.rotation_deg + math.degrees(turns[turn]), source="borders")
     grid = _refined(edges, grid, harmonic, 3 / min(grey.shape))
     if not _is_steady(edges, grid, harmonic):
         return None

@@ -68,7 +68,7 @@ def back_project(rays: RaySpace, depths_mm: ArrayLike | None = None, *, shifts_p
 def reconstruct_volume(
     rays: RaySpace, depths_mm: ArrayLike | None = None, *, shifts_px: ArrayLike | None = None, planes: int = 64
 ) -> Volume:
-    """`back_project`, with the sharpness of each plane. By default `planes` of them span the depths that are present."""
+    """`back_project`, with the sharpness of each plane. By default `planes` of them span the depths in sight."""
     grey = rays.data.reshape(*rays.shape[:4], -1).mean(4)
     detail = grey - scipy.ndimage.gaussian_filter(grey, max(rays.shape[2] / 16, 1), axes=(2, 3))
     if depths_mm is None and shifts_px is None:

@@ -51,7 +51,7 @@ def per_signal(values: ArrayLike, signals: Array, name: str) -> Array:
 def solve_chunks(
     dictionary: Array, signals: Array, most: int, solve: Callable[[Atoms, Array, slice, Array, Array], None]
 ) -> csc_matrix:
-    """Call `solve(atoms, correlations, chunk, chosen, values)` on each chunk, which fills up to `most` of each signal."""
+    """Call `solve(atoms, correlations, chunk, chosen, values)` on each chunk, to fill up to `most` atoms a signal."""
     count, size = signals.shape[1], -(-dictionary.shape[1] // LANES) * LANES
     matrix = np.zeros((len(dictionary), size), dictionary.dtype)
     matrix[:, : dictionary.shape[1]] = dictionary

@@ -1,4 +1,4 @@
-"""Dictionaries and filters that need no data: learned from procedural scenes at first use, and kept in the user's cache."""
+"""Training, and the defaults: learned from procedural scenes at first use, and kept in the user's cache."""
 
 import contextlib
 import functools

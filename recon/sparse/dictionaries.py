@@ -49,7 +49,7 @@ class Dictionary:
         return Dictionary(self.atoms[:, kept], self.patch)
 
     def weighed(self, signals: Array) -> "Dictionary":
-        """This basis, with the root mean square of its coefficients on `signals` as their sizes (eq. 4.5 of the thesis)."""
+        """This basis, with the root mean square of its coefficients on `signals` as their sizes (eq. 4.5)."""
         return dataclasses.replace(self, sizes=np.sqrt(np.mean((self.atoms.T @ signals) ** 2, 1)))
 
     def save(self, path: PathLike) -> None:

@@ -45,7 +45,7 @@ def blocks_of_filters(filters: Array, size: tuple[int, int]) -> Array:
 
     def fill(row: int) -> None:
         parts = np.tensordot(np.array([down[row].real, down[row].imag], np.float32), lines, 1)
-        np.matmul(np.hstack(parts), across, out=blocks[row])
+        np.matmul(np.hstack(list(parts)), across, out=blocks[row])
 
     with serial_blas():
         map_threads(fill, range(len(down)))

@@ -134,7 +134,7 @@ def _follow(
                     )
                 simd.store(correlations, at + j, LANES, current, False)
                 simd.store(drift, j, LANES, change, False)
-                # How fast each idle atom closes its gap to either bound, over that gap: one over the fall that it needs.
+                # How fast each idle atom closes its gap to either bound, over that gap: 1/(the fall it needs).
                 bound = simd.fma(level, weight, zero)
                 upward = simd.divide(
                     simd.fma(-1.0, change, weight), simd.maximum(simd.fma(-1.0, current, bound), least)

@@ -134,7 +134,7 @@ class Sparse:
         lengths, options = np.linalg.norm(atoms, axis=0), {}
         if self.solver == "weighted-l1" and sizes is not None:
             options["weights"] = np.sqrt(np.mean(sizes**2)) / (sizes + 1e-3 * sizes.max() + 1e-30)
-        # An atom's correlation with the noise has the spread noise·length. The floor stands for the dictionary's own error.
+        # An atom's correlation with the noise has the spread noise·length. The floor is the dictionary's error.
         typical = math.sqrt(np.mean((lengths / options.get("weights", 1)) ** 2))
         spread = np.maximum(noise, 0.02 * np.linalg.norm(signals, axis=0) / math.sqrt(freedoms))
         penalty = typical * spread if self.penalty is None else self.penalty

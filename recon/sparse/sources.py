@@ -1,4 +1,4 @@
-"""The small linear system of each patch: what its measurements are, and how each atom of a `basis` would show in them."""
+"""The small linear system of each patch: its measurements, and how each atom of a `basis` would show in them."""
 
 from typing import NamedTuple, Protocol
 

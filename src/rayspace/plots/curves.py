@@ -39,6 +39,7 @@ def charts_figure(charts: Sequence[Chart]) -> Figure:
         for name in chart.samples:
             panel.plot(*zip(*chart.curve(name).items(), strict=True), marker=".", label=name)
         panel.set(**{f"{axis}scale": "log" for axis in chart.log})
+        panel.xaxis.set_minor_formatter("")
         panel.grid(alpha=0.3)
         panel.legend(fontsize="small")
     return figure

@@ -27,12 +27,7 @@ def save_integral(rays: RaySpace, volume: Volume, folder: PathLike) -> dict[str,
     write_picture(folder / "all_in_focus.png", displayed(sharp / white))
     write_picture(folder / "orthoscopic.png", displayed(orthoscopic(rays)))
     with writing(folder / "volume.npz") as draft:
-        np.savez(
-            draft,
-            planes=volume.planes,
-            depth=depth,
-            **{"shifts_px" if volume.depths_mm is None else "depths_mm": places},
-        )
+        np.savez(draft, planes=volume.planes, depth=depth, plane_depths=places)
 
     figure = Figure(figsize=(13, 9), layout="constrained")
     panels = iter(figure.subplots(3, 4, subplot_kw={"xticks": [], "yticks": []}).ravel())

@@ -9,7 +9,7 @@ import numpy as np
 from rayspace.core.arrays import Array
 
 
-def jpeg2000(picture: Array, psnr: float) -> tuple[Array, int]:
+def jpeg2000(picture: Array, psnr: int) -> tuple[Array, int]:
     """OpenJPEG, aiming at `psnr`."""
     data = imagecodecs.jpeg2k_encode(np.ascontiguousarray(picture), level=psnr, reversible=False)
     return imagecodecs.jpeg2k_decode(data), len(data)

@@ -20,7 +20,7 @@ from rayspace.scenes.scene import Scene
 from rayspace.studies import codecs
 from rayspace.studies.report import Claim, Report
 
-RATIOS = (25, 50, 100, 200, 500)
+RATIOS = (50, 100, 200, 500)
 WAVELETS = ("haar", "db8", "coif1", "sym2", "bior3.3")
 
 
@@ -113,7 +113,7 @@ def _true_bytes(name: str, stored: Array) -> Chart:
 
 
 def _claims(name: str, methods: Chart, domains: Chart, wavelets: Chart) -> list[Claim]:
-    gains = [methods.curve("DWT with PCA")[ratio] - methods.curve("PCA")[ratio] for ratio in RATIOS if ratio >= 50]
+    gains = [methods.curve("DWT with PCA")[ratio] - methods.curve("PCA")[ratio] for ratio in RATIOS]
     ranked = sorted(WAVELETS, key=wavelets.mean)
     order = ", ".join(f"{wavelet} {wavelets.mean(wavelet):.1f}" for wavelet in ranked)
     claims = [

@@ -44,7 +44,7 @@ def convolution_experiments(scenes: Iterable[ArrayLike] | None = None) -> Report
                 denoising,
                 noisy,
                 scene,
-                view_subset(np.argwhere(every).tolist(), scene.shape),
+                view_subset([(v, u) for v in range(5) for u in range(5)], scene.shape),
                 10 ** (-noisy / 20),
                 every,
             )

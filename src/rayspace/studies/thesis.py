@@ -1,5 +1,6 @@
 """The experiments of chapters 3 and 4 of Yao's thesis (2014), on lines of views."""
 
+import functools
 import time
 from collections.abc import Iterable
 
@@ -25,7 +26,7 @@ _PER_LAMBDA = 1 / 2 / 255  # the thesis's squared error has no factor of ½, and
 
 
 def thesis_experiments(scenes: Iterable[ArrayLike] | None = None, ratios: Iterable[float] = RATIOS) -> Report:
-    """Each scene is tested in turn, with all that is learned coming from the others. Curves are means over the scenes."""
+    """Each scene is tested in turn, with all that is learned coming from the others. Curves are means."""
     lines, study = grey_scenes(scenes, (1, 8, 16, 16), (1, 64, 120, 640), 2), _Study(tuple(ratios))
     for index in track(range(len(lines)), "Testing scenes"):
         training = lines[:index] + lines[index + 1 :]
@@ -34,9 +35,17 @@ def thesis_experiments(scenes: Iterable[ArrayLike] | None = None, ratios: Iterab
     return Report(list(study.charts.values()), study.claims())
 
 
+@functools.cache
+def _warm_up(solver: str) -> None:
+    """Load a solver's kernels outside the timing."""
+    operator = patch_sensing((1, 8, 1, 8), 0.5)
+    solve(operator, np.ones(operator.output_shape, np.float32), method=Sparse(solver, "dct"))
+
+
 def _trial(scene: Array, ratio: float, method: Sparse, **sensing: object) -> tuple[float, float]:
     """The PSNR and the seconds of one noiseless reconstruction."""
     operator = patch_sensing(scene.shape, ratio, **sensing)  # type: ignore[arg-type]
+    _warm_up(method.solver)
     measurements, start = operator.forward(scene), time.perf_counter()
     estimate = solve(operator, measurements, noise_sigma=0, method=method)
     seconds = time.perf_counter() - start
