@@ -84,11 +84,15 @@ class PlaneFitter:
         energy = np.square(scipy.fft.irfft2(coefficients / np.sqrt(prior.power), self._canvas.size, norm="ortho")).sum(
             0
         )
-        local = (misfit + 1e-3 * self._per_pixel) / (count + 1e-3 * self._per_pixel) + energy / self._per_pixel
+        # A few measurements fit any plane, so the farthest would win at borders. Those lacking count as misfits.
+        missing = np.maximum(min(self._per_pixel, 4 * len(prior.power)) - count, 0)
+        local = (misfit + missing * (2 * misfit.sum() / max(count.sum(), 1e-30))) / (
+            count + missing
+        ) + energy / self._per_pixel
         determinant = np.log1p(response * prior.power).sum(0).mean() / self._per_pixel
         local += 0.1 * self._noise
         cost = np.log(blur(local, self._window)) + 0.15 * np.log(blur(local, 5)) + 0.7 * determinant
-        cost += 0.02 * abs(disparity)  # where nothing tells, prefer the focus plane
+        cost += 0.05 * max(abs(disparity) - 2, 0)  # where nothing tells, prefer planes near the focus
         freedoms = float((response * posterior).sum(0).mean() / self._per_pixel)
         excess = max(float(squares.sum(dtype=np.float64)) - self._noise * squares.size, 0) / self._response_to_white
         return Plane(prior.synthesise(coefficients, shape)[0], cost, freedoms, excess)

@@ -48,6 +48,6 @@ def remainder(
     bound = 1 + abs(predicted(np.ones_like(root)))
     return covariance(
         conjugate_gradients(
-            lambda c: c + predicted(c), residual, iterations=8, tolerance=0.02, precondition=lambda c: c / bound
+            lambda c: c + predicted(c), residual, iterations=20, tolerance=0.01, precondition=lambda c: c / bound
         )
     )

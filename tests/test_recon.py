@@ -175,3 +175,14 @@ def test_shot_beyond_the_prior_is_refused():
     operator, y = coded(random_ray_space((5, 5, 128, 128), seed=1, disparity=(9, 11)), shots=4)
     with pytest.raises(rs.RayspaceError, match="of the shot fits no nearer disparity"):
         solve(operator, y, noise_sigma=0.003)
+
+
+@pytest.mark.parametrize("corners", [[(0, 0), (4, 4)], [(0, 0), (4, 4), (0, 4), (4, 0)]])
+def test_default_fills_in_views_from_the_corners(corners):
+    scene = random_ray_space((5, 5, 128, 128), seed=30)
+    operator = rs.optics.view_subset(corners, scene.shape)
+    y = operator.forward(scene)
+    plain, default = (
+        rs.psnr(solve(operator, y, noise_sigma=0.002, method=m), scene) for m in ("least-squares", "auto")
+    )
+    assert default > plain + 1

@@ -175,12 +175,8 @@ def _gather(
             _tabulate(lens, rays, strip, 1, (left, right), width, across)
             first, last, used[:, 0], used[:, 1] = view_cols, 0, width, 0
             for u, col in across[1][: across[0][right - left]]:
-                first, last, used[u, 0], used[u, 1] = (
-                    min(first, u),
-                    max(last, u + 1),
-                    min(used[u, 0], col),
-                    max(used[u, 1], col + 1),
-                )
+                first, last = min(first, u), max(last, u + 1)
+                used[u, 0], used[u, 1] = min(used[u, 0], col), max(used[u, 1], col + 1)
             for i in range(top, top if gated or first >= last else bottom):
                 gated = True
                 for j in range(left, right):
@@ -192,17 +188,9 @@ def _gather(
                 for u in range(first, last):
                     for e in range((u * width + used[u, 0]) * channels, (u * width + used[u, 1]) * channels):
                         simd.put(lines, e, 0)
+                pixels = (y, (i * out_width + left) * channels, gates[i - top, : right - left])
                 if transpose:
-                    _pixels(
-                        across,
-                        lines,
-                        width,
-                        y,
-                        (i * out_width + left) * channels,
-                        gates[i - top, : right - left],
-                        channels,
-                        True,
-                    )
+                    _pixels(across, lines, width, channels, pixels, True)
                 for n in rows:
                     v, row = down[1][n, 0], down[1][n, 1]
                     for u in range(first, last if own_views[0] <= v < own_views[1] else first):
@@ -214,24 +202,15 @@ def _gather(
                         elif factor:
                             simd.add_scaled(lines, line, x, view, count, factor)
                 if not transpose:
-                    _pixels(
-                        across,
-                        lines,
-                        width,
-                        y,
-                        (i * out_width + left) * channels,
-                        gates[i - top, : right - left],
-                        channels,
-                        False,
-                    )
+                    _pixels(across, lines, width, channels, pixels, False)
 
 
 @helper
 def _pixels(
-    across: tuple[Array, ...], lines: Array, width: int, y: Array, at: int, gates: Array, channels: int, transpose: bool
+    across: tuple[Array, ...], lines: Array, width: int, channels: int, pixels: tuple[Any, ...], transpose: bool
 ) -> None:
     """Add to one row of a micro-image what it reads from `lines`; or, with `transpose`, add the row to `lines`."""
-    starts, entries, weights = across
+    (starts, entries, weights), (y, at, gates) = across, pixels
     for j in range(len(gates)):
         for c in range(channels if gates[j] else 0):
             pixel, total = at + j * channels + c, gates[j] - gates[j]

@@ -149,22 +149,37 @@ def _forward(start: int, stop: int, tables: tuple[Array, ...], x: Array, y: Arra
                             _add_views(tables, x, y, (k, first, u, i), views, taps)
 
 
+@helper
+def _fill_row(tables: tuple[Array, ...], y: Array, x: Array, place: Shape, shots: int, taps: int, stream: bool) -> None:
+    """Write row i of view (v, u)."""
+    lines, row, share, weights = tables
+    v, u, i = place
+    _, view_cols, used, width = lines.shape
+    view_rows, height, _ = row.shape
+    target = ((v * view_cols + u) * height + i) * width
+    for begin in range(simd.first_lane(target), width, LANES):
+        j, total = max(begin, 0), simd.full(x, 0)
+        count = min(begin + LANES, width) - j
+        for k in range(shots):
+            weight = simd.item(weights, (k * view_rows + v) * view_cols + u)
+            shadow = _shadow(
+                lines, (k * view_cols + u) * used * width + j, count, row, share, v * height + i, taps, weight
+            )
+            total = simd.fma(shadow, simd.load(y, (k * height + i) * width + j, count), total)
+        simd.store(x, target + j, count, total, stream)
+
+
 @kernel
 def _adjoint(start: int, stop: int, tables: tuple[Array, ...], y: Array, x: Array, stream: bool) -> None:
-    lines, row, share, weights = tables
-    shots, view_cols, used, width = lines.shape
-    view_rows, height, taps = row.shape
-    block = max(_BLOCK // (shots * width), 1)
+    shots, view_cols, _, width = tables[0].shape
+    view_rows, _, taps = tables[1].shape
+    block = max(_BLOCK // (2 * shots * width), 1)
     for top in range(start, stop, block):
         for u in range(view_cols):
             for v in range(view_rows):
                 for i in range(top, min(top + block, stop)):
-                    for j in range(0, width, LANES):
-                        count, total = width - j, simd.full(x, 0)
-                        for k in range(shots):
-                            line = (k * view_cols + u) * used * width + j
-                            weight = simd.item(weights, (k * view_rows + v) * view_cols + u)
-                            shadow = _shadow(lines, line, count, row, share, v * height + i, taps, weight)
-                            total = simd.fma(shadow, simd.load(y, (k * height + i) * width + j, count), total)
-                        simd.store(x, ((v * view_cols + u) * height + i) * width + j, count, total, stream)
+                    if shots == 1 and taps == 2:  # constant counts unroll
+                        _fill_row(tables, y, x, (v, u, i), 1, 2, stream)
+                    else:
+                        _fill_row(tables, y, x, (v, u, i), shots, taps, stream)
     simd.fence()

@@ -8,11 +8,11 @@ from rayspace.core import simd
 from rayspace.core.arrays import Array, Shape
 from rayspace.core.jit import frozen, helper, kernel
 from rayspace.core.operator import Operator, Window, resized
-from rayspace.core.simd import LANES
+from rayspace.core.simd import SHORT
 from rayspace.core.threads import serial_blas, split
 
 _TILE = 8192  # elements of each image that stay in the cache between passes
-_RUN = 128  # elements that stay in the first-level cache while the outputs take turns
+_AHEAD = 128  # elements between a prefetch and its use
 _PASS = 6  # images read side by side: more of them evict each other, as they often lie a power of two apart
 
 
@@ -55,41 +55,50 @@ def _multiply(start: int, stop: int, matrix: Array, source: Array, out: Array) -
 
 
 @helper
-def _add(arrays: tuple[Array, ...], row: int, pair: bool, first: int, terms: int, span: Shape, stream: bool) -> None:
-    """Add `terms` images, from `first` on, to the elements `span` of output `row` and, for a `pair`, of the next."""
+def _add(arrays: tuple[Array, ...], row: int, rows: int, first: int, terms: int, span: Shape, stream: bool) -> None:
+    """Add `terms` images, from `first` on, to the elements `span` of up to four outputs. Constant counts unroll."""
     matrix, source, out = arrays
-    outputs, inputs = matrix.shape
+    inputs, zero = matrix.shape[1], simd.full_short(out, 0)
     size = len(source) // inputs
-    for j in range(span[0], span[1], LANES):
+    for j in range(span[0], span[1], SHORT):
         count, target = span[1] - j, row * size + j
-        upper = simd.load(out, target, count) if first else simd.full(out, 0)
-        lower = simd.load(out, target + size, count) if first and pair else simd.full(out, 0)
+        a = simd.load_short(out, target, count) if first else zero
+        b = simd.load_short(out, target + size, count) if first and rows > 1 else zero
+        c = simd.load_short(out, target + 2 * size, count) if first and rows > 2 else zero
+        d = simd.load_short(out, target + 3 * size, count) if first and rows > 3 else zero
         for n in range(first, first + terms):
-            if outputs <= 2 or (n - first + row // 2) % 2 == 0:  # pairs of outputs share the asking
-                simd.prefetch(source, n * size + j + _RUN)
-            values = simd.load(source, n * size + j, count)
-            upper = simd.fma(simd.item(matrix, row * inputs + n), values, upper)
-            if pair:
-                lower = simd.fma(simd.item(matrix, (row + 1) * inputs + n), values, lower)
-        simd.store(out, target, count, upper, stream)
-        if pair:
-            simd.store(out, target + size, count, lower, stream)
+            simd.prefetch_short(source, n * size + j + _AHEAD)
+            values, weight = simd.load_short(source, n * size + j, count), row * inputs + n
+            a = simd.fma(simd.item(matrix, weight), values, a)
+            b = simd.fma(simd.item(matrix, weight + inputs), values, b) if rows > 1 else b
+            c = simd.fma(simd.item(matrix, weight + 2 * inputs), values, c) if rows > 2 else c
+            d = simd.fma(simd.item(matrix, weight + 3 * inputs), values, d) if rows > 3 else d
+        simd.store(out, target, count, a, stream)
+        if rows > 1:
+            simd.store(out, target + size, count, b, stream)
+        if rows > 2:
+            simd.store(out, target + 2 * size, count, c, stream)
+        if rows > 3:
+            simd.store(out, target + 3 * size, count, d, stream)
 
 
 @kernel
 def _mix(start: int, stop: int, matrix: Array, source: Array, out: Array, stream: bool) -> None:
     outputs, inputs = matrix.shape
     arrays, size = (matrix, source, out), len(source) // inputs
-    run = _RUN if inputs > outputs else _TILE
     for tile in range(start * _TILE, stop * _TILE, _TILE):
-        end = min(tile + _TILE, size)
+        span = (tile, min(tile + _TILE, size))
         for first in range(0, inputs, _PASS):
-            terms = min(_PASS, inputs - first)
-            for begin in range(tile, end, run):
-                span = (begin, min(begin + run, end))
-                paired = outputs // 2 * 2 if terms == _PASS and not stream else 0
-                for row in range(0, paired, 2):
-                    _add(arrays, row, True, first, _PASS, span, stream)
-                for row in range(paired, outputs):
-                    _add(arrays, row, False, first, terms, span, stream)
+            terms, row = min(_PASS, inputs - first), 0
+            while row < outputs:
+                rows = 1 if stream else min(outputs - row, 4)  # streamed stores want one output at a time
+                if rows == 4:
+                    _add(arrays, row, 4, first, terms, span, False)
+                elif rows == 3:
+                    _add(arrays, row, 3, first, terms, span, False)
+                elif rows == 2:
+                    _add(arrays, row, 2, first, terms, span, False)
+                else:
+                    _add(arrays, row, 1, first, terms, span, stream)
+                row += rows
     simd.fence()

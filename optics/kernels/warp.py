@@ -192,8 +192,8 @@ def _row(t: _Tables, pair: int, i: int, x: Array, y: Array, at: int, transpose: 
                         _spread(x, upper + e, right, rest, simd.fma(wy0, total, zero), wx0, wx1)
                         _spread(x, lower + e, right, rest, simd.fma(wy1, total, zero), wx0, wx1)
                     else:
-                        simd.prefetch(x, lower + e + width * channels)
-                        simd.prefetch(y, target + out_width * channels)
+                        simd.prefetch_short(x, lower + e + width * channels)
+                        simd.prefetch_short(y, target + out_width * channels)
                         total = simd.fma(wy0, _blend(x, upper + e, right, rest, wx0, wx1), zero)
                         total = simd.fma(wy1, _blend(x, lower + e, right, rest, wx0, wx1), total)
                         simd.store(y, target, rest, simd.fma(gains, total, simd.load_short(y, target, rest)), False)

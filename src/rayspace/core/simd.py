@@ -64,8 +64,8 @@ def _mask(builder: Any, count: Any, lanes: int) -> Any:
     return builder.icmp_signed("<", index, _splat(builder, builder.trunc(count, _I32), lanes))
 
 
-def _sources(lanes: int) -> tuple[Any, Any]:
-    """The two ways to make a vector of `lanes`."""
+def _sources(lanes: int) -> tuple[Any, Any, Any]:
+    """The operations that cannot take their lanes from a vector."""
 
     @intrinsic
     def full(_: Any, array: Any, value: Any) -> Any:
@@ -94,11 +94,24 @@ def _sources(lanes: int) -> tuple[Any, Any]:
 
         return Vector(array.dtype, lanes)(array, index, types.intp), generate
 
-    return full, load
+    @intrinsic
+    def prefetch(_: Any, array: Any, index: Any) -> Any:
+        """Start to bring the vector at `array[index]` into the cache. An index outside the array is harmless."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            pointer = builder.bitcast(_address(context, builder, signature, arguments), _I8.as_pointer())
+            kind = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            for line in range(0, lanes * array.dtype.bitwidth // 8, 64):
+                builder.call(function, [builder.gep(pointer, [_I32(line)]), _I32(0), _I32(2), _I32(1)])
+
+        return types.none(array, index), generate
+
+    return full, load, prefetch
 
 
-full, load = _sources(LANES)
-full_short, load_short = _sources(SHORT)
+full, load, prefetch = _sources(LANES)
+full_short, load_short, prefetch_short = _sources(SHORT)
 
 
 @intrinsic
@@ -147,20 +160,6 @@ def fence(_: Any) -> Any:
         builder.fence("seq_cst")
 
     return types.none(), generate
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start to bring the vector at `array[index]` into the cache. An index outside the array is harmless."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = builder.bitcast(_address(context, builder, signature, arguments), _I8.as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for line in range(0, LANES * array.dtype.bitwidth // 8, 64):
-            builder.call(function, [builder.gep(pointer, [_I32(line)]), _I32(0), _I32(2), _I32(1)])
-
-    return types.none(array, index), generate
 
 
 @intrinsic
@@ -267,3 +266,9 @@ def inner(first: Array, at: int, second: Array, start: int, count: int) -> float
     for e in range(0, count, LANES):
         sums = fma(load(first, at + e, count - e), load(second, start + e, count - e), sums)
     return total(sums)
+
+
+@helper
+def first_lane(index: int) -> int:
+    """Where to start the vectors of a row at `index`, 0 or less, so that all but a short first one can stream."""
+    return -index % 4 - LANES if index % 4 else 0
