@@ -123,10 +123,8 @@ def _refocus(planes: Array, shape: Shape) -> None:
         return out
 
     def torch_adjoint() -> torch.Tensor:
-        padded, result = (
-            torch.nn.functional.pad(torch.from_numpy(y), (0, 0, *[margin] * 4)),
-            torch.from_numpy(out).zero_(),
-        )
+        padded = torch.nn.functional.pad(torch.from_numpy(y), (0, 0, *[margin] * 4))
+        result = torch.from_numpy(out).zero_()
         for v in range(rows):
             lines = [scale * moved(plane, -d * dv[v], 0) for plane, d in zip(padded, planes, strict=True)]
             for u in range(cols):
@@ -146,10 +144,8 @@ def _refocus(planes: Array, shape: Shape) -> None:
     padded = np.pad(x, ((0, 0), (0, 0), (margin, margin), (margin, margin), (0, 0)))
     padded_torch, padded_jax = torch.from_numpy(padded), jnp.array(padded)
     forward = {"JAX": lambda: jax.block_until_ready(jax_forward(padded_jax)), "torch": torch_forward}
-    title, rounds = (
-        f"refocus, {len(planes)} plane{'s' * (len(planes) > 1)}, {_size(shape)}",
-        7 if len(planes) == 1 else 3,
-    )
+    title = f"refocus, {len(planes)} plane{'s' * (len(planes) > 1)}, {_size(shape)}"
+    rounds = 7 if len(planes) == 1 else 3
     race(f"{title}: forward", lambda: operator.forward(x), forward, read_floor(x), rounds=rounds)
     y, out = operator.forward(x), np.empty_like(x)
     adjoint = {"torch": torch_adjoint, **({"OpenCV": opencv_adjoint} if len(planes) == 1 else {})}

@@ -20,10 +20,8 @@ def run() -> None:
             rs.save(rs.scenes.random_ray_space(), scene, bits=8)
 
         def timed(*words: object, rounds: int = 3, **variables: str) -> str:
-            command, options = (
-                [sys.executable, "-m", "rayspace", *map(str, words)],
-                {"cwd": folder, "env": os.environ | variables},
-            )
+            command = [sys.executable, "-m", "rayspace", *map(str, words)]
+            options = {"cwd": folder, "env": os.environ | variables}
             times = [
                 seconds(lambda: subprocess.run(command, check=True, capture_output=True, **options))
                 for _ in range(rounds)

@@ -169,8 +169,4 @@ class Camera:
             Cells(along.view[chosen], along.middle[chosen], along.width).seen_from(position)
             for along, chosen, position in zip(cells, index, station.position, strict=True)
         ]
-        return (
-            resample([picture], self.geometry, cells, pitch, shape[:2], size),
-            geometry,
-            own,
-        )
+        return (resample([picture], self.geometry, cells, pitch, shape[:2], size), geometry, own)

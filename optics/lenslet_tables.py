@@ -106,10 +106,8 @@ def _shared_rays(
     rows, cols = (np.stack([along.low, along.high, shear * along.view], 1) for along in cells)
     q, walls = np.linspace(-ray.radius_px, ray.radius_px, 257), np.empty((0, 3))
     if pupil:
-        pupils, trims = (
-            pupil(cells),
-            np.stack([_trims(ray, kind, strips, pupil, cells, q) for kind in range(len(lenslets.powers))], 1),
-        )
+        pupils = pupil(cells)
+        trims = np.stack([_trims(ray, kind, strips, pupil, cells, q) for kind in range(len(lenslets.powers))], 1)
     else:
         fall_off = 1 / (1 + np.add.outer(q**2, q**2) * (pitch_mm / lenslets.gap) ** 2) ** 2
         pupils, trims = np.ones((1, len(rows), len(cols))), np.tile(fall_off, (1, len(lenslets.powers), 1, 1))

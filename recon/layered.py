@@ -45,11 +45,9 @@ def layered(problem: Problem) -> Array:
         if outermost > 0.5 and not problem.disparity_range:
             raise beyond_prior(problem, f"{outermost:.0%} of the shot fits no nearer disparity", 2 * LARGEST_DISPARITY)
         kept = shares.max((1, 2)) > 0.02
-        disparities, shares, planes = (
-            disparities[kept],
-            shares[kept],
-            [p for p, keep in zip(planes, kept, strict=True) if keep],
-        )
+        disparities = disparities[kept]
+        shares = shares[kept]
+        planes = [p for p, keep in zip(planes, kept, strict=True) if keep]
         estimate = _blend(canvas, disparities, shares, np.array([plane.picture for plane in planes]))
         estimate += survey.mean
         freedoms = float(np.average([plane.freedoms for plane in planes], weights=shares.sum((1, 2))))

@@ -20,10 +20,8 @@ def remainder(
     `colours` is the correlation of the scene's channels, and `freedoms` the share of the noise that is already fitted.
     """
     operator, root, rays = problem.operator, np.sqrt(problem.weights), np.empty_like(estimate)
-    residual, flat = (
-        root * (problem.measurements - operator.forward(estimate)),
-        canvas.layers(0, linear_taps, grey=True),
-    )
+    residual = root * (problem.measurements - operator.forward(estimate))
+    flat = canvas.layers(0, linear_taps, grey=True)
 
     def local(amounts: Array) -> Array:
         return blur(flat.adjoint(summed_channels(survey.locate(amounts)))[0], 1.2)[canvas.inside]

@@ -53,10 +53,8 @@ def _spread(rays: Array, count: int, axis: int, depth: float) -> tuple[float, fl
 def _misses(facet: Any, axis: int, spread: tuple[float, float, float, float], depth: float) -> bool:
     low, high, least, most = spread
     near, far = facet.low[2] - depth, facet.high[2] - depth
-    first, last = (
-        min(least * near, least * far, most * near, most * far),
-        max(least * near, least * far, most * near, most * far),
-    )
+    first = min(least * near, least * far, most * near, most * far)
+    last = max(least * near, least * far, most * near, most * far)
     return low + first > facet.high[axis] or high + last < facet.low[axis]
 
 
@@ -108,10 +106,8 @@ def _cast(tables: Tables, rays: Array, count: int) -> None:
             continue
         facet = facets[int(rays[_HIT, n])]
         start, rows, cols = facet.texture[0], facet.texture[1], facet.texture[2]
-        y, x = (
-            _sample_axis(rays[_DOWN, n], facet.repeats[1], rows),
-            _sample_axis(rays[_ACROSS, n], facet.repeats[0], cols),
-        )
+        y = _sample_axis(rays[_DOWN, n], facet.repeats[1], rows)
+        x = _sample_axis(rays[_ACROSS, n], facet.repeats[0], cols)
         for c in range(3):
             rays[_COLOUR + c, n] = facet.colour[c] * _bilinear(atlas, start + c, cols, 3, y, x)
 

@@ -95,12 +95,10 @@ def _warp(
     start: int, stop: int, data: Array, disparity: Array, maps: Array, offset: tuple[float, ...], out: Array
 ) -> None:
     (rows, cols, height, width, channels), (dv, du, still) = out.shape, offset
-    moved, views, down, across = (
-        np.empty_like(disparity),
-        data.reshape(out.shape),
-        1 if dv > 0 else -1,
-        1 if du > 0 else -1,
-    )
+    moved = np.empty_like(disparity)
+    views = data.reshape(out.shape)
+    down = 1 if dv > 0 else -1
+    across = 1 if du > 0 else -1
     neighbours = np.array([(0, across), (down, 0), (down, across), (0, -across), (-down, 0)])
     for view in range(start, stop):
         v, u = divmod(view, cols)

@@ -133,10 +133,8 @@ def _one_axis(lens, rays, strip, axis, pixels, length):
             ends = np.clip(np.sort([(low - aperture) / rate, (high - aperture) / rate], 0), -extent / 2, extent / 2)
         return np.where(clipped, ends.mean(0), 0), np.where(clipped, ends[1] - ends[0], extent)
 
-    (on_pixel, of_pixel), (on_lens, of_lens) = (
-        part(turn, lit, widths[0] > widths[1]),
-        part(lens_turn, size, widths[1] > widths[0]),
-    )
+    on_pixel, of_pixel = part(turn, lit, widths[0] > widths[1])
+    on_lens, of_lens = part(lens_turn, size, widths[1] > widths[0])
     middle = lens["place"][axis] + offset + travel * (q + on_pixel) + lens_travel * (strip[axis] + on_lens)
     borders = np.arange(length + 1) - 0.5 - middle[..., None]
     spread = share_below(borders, abs(travel) * of_pixel[..., None], abs(lens_travel) * of_lens[..., None])

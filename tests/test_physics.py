@@ -193,10 +193,8 @@ def test_relay_shrinks_the_image_and_brightens_it():
 
 def test_array_on_a_stored_scene_takes_a_subset_of_its_views(rng):
     spacing = 2 * 100 * PIXEL * S / IMAGE  # the cameras' windows are then whole pixels apart
-    rig, x = (
-        rs.Rig(lens={**rigs.LENS, "f_number": 22}, array={"grid": 3, "spacing_mm": spacing}),
-        rng.random((5, 5, 8, 9)),
-    )
+    rig = rs.Rig(lens={**rigs.LENS, "f_number": 22}, array={"grid": 3, "spacing_mm": spacing})
+    x = rng.random((5, 5, 8, 9))
     shots = rig.operator(x).forward(x)
     np.testing.assert_allclose(shots / shots.mean(), x[::2, ::2].reshape(9, 8, 9) / x[::2, ::2].mean(), rtol=0.002)
 

@@ -94,10 +94,8 @@ def test_direct_decoding_of_an_integral_image_gives_its_elemental_images():
 
 def test_fourier_decoding_separates_the_views_of_a_smooth_scene(rng):
     detail = scipy.ndimage.gaussian_filter(rng.standard_normal((5, 5, 140, 140)), (1, 1, 14, 14))
-    scene, rig = (
-        0.5 + 0.1 * detail / detail.std(),
-        rs.Rig.preset("heterodyne").replace(sensor={"full_well_e": 1e7, "bits": 16}, exposure={"lux": 1e7}),
-    )
+    scene = 0.5 + 0.1 * detail / detail.std()
+    rig = rs.Rig.preset("heterodyne").replace(sensor={"full_well_e": 1e7, "bits": 16}, exposure={"lux": 1e7})
     estimate = rs.reconstruct(rig.shoot(scene, model="operator"), "heterodyne").data
     inner = np.s_[:, :, 14:-14, 14:-14]
     assert rs.psnr(estimate[inner], scene[inner]) > rs.psnr(np.broadcast_to(scene.mean((0, 1)), scene.shape), scene) + 8

@@ -128,10 +128,8 @@ def test_layout_draws_rays_that_meet_on_the_plane_in_focus(name):
 
 
 def test_black_shot_of_a_3d_scene_says_where_the_window_is():
-    rig, scene = (
-        rigs.rig("photo", scene={"pixels": 32}),
-        rs.Scene.of(rs.scenes.Sphere(centre_mm=(100, 0, 1000), diameter_mm=50)),
-    )
+    rig = rigs.rig("photo", scene={"pixels": 32})
+    scene = rs.Scene.of(rs.scenes.Sphere(centre_mm=(100, 0, 1000), diameter_mm=50))
     with pytest.warns(rs.RayspaceWarning, match="no shape lies in the simulated window, 2.1 mm wide"):
         rig.shoot(scene)
     assert np.isnan(rig.depths_mm(scene)).all()

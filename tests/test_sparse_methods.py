@@ -70,18 +70,11 @@ def test_each_method_recovers_ideal_sensing_by_name(method, channels):
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize(
     ("preset", "colour"),
-    [
-        ("coded-aperture", "stacked"),
-        ("coded-aperture", "bayer"),
-        ("midpath-mask", "stacked"),
-        ("lenslet", "stacked"),
-    ],
+    [("coded-aperture", "stacked"), ("coded-aperture", "bayer"), ("midpath-mask", "stacked"), ("lenslet", "stacked")],
 )
 def test_each_method_works_through_the_cameras(dictionary, solver, preset, colour):
-    scene, rig = (
-        random_ray_space((*VIEWS, 14, 17, 3), seed=4, disparity=(-0.7, 0.7)),
-        rs.Rig.preset(preset).replace(sensor={"colour": colour}),
-    )
+    scene = random_ray_space((*VIEWS, 14, 17, 3), seed=4, disparity=(-0.7, 0.7))
+    rig = rs.Rig.preset(preset).replace(sensor={"colour": colour})
     flat = rs.psnr(np.broadcast_to(scene.data.mean((0, 1, 2, 3)), scene.shape), scene)
     atoms = recon.default_dictionary(dictionary.patch, "dct") if solver == "weighted-l1" else dictionary
     assert rs.psnr(rs.reconstruct(rig.shoot(scene, model="operator"), recon.Sparse(solver, atoms)), scene) > flat + 3

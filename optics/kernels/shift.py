@@ -153,10 +153,8 @@ def _adjoint(start: int, stop: int, t: _Tables, y: Array, x: Array, stream: bool
     shots, view_rows, view_cols, taps = t.factor.shape
     margin, stride = _padding(-t.offset.max(), -t.offset.min(), t.width, t.out_width)
     lines, terms = np.zeros(shots * stride, x.dtype), shots * taps
-    places, factors = (
-        np.empty((view_cols, shots, taps), np.int64),
-        np.empty((view_rows, view_cols, shots, taps), x.dtype),
-    )
+    places = np.empty((view_cols, shots, taps), np.int64)
+    factors = np.empty((view_rows, view_cols, shots, taps), x.dtype)
     for k, v, u, n in np.ndindex(t.factor.shape):
         places[u, k, n], factors[v, u, k, n] = k * stride + margin - t.offset[k, u, n], t.factor[k, v, u, n]
     run = max(4096 // (shots * LANES), 1) * LANES

@@ -97,10 +97,8 @@ def _reach(knots: Array, step: int, rows: slice, cols: slice) -> Array:
         before, after, cell = before[..., axis][:, touches], after[..., axis][:, touches], np.nonzero(touches)[1 + axis]
         rising = (after > before).all(0)
         with np.errstate(all="ignore"):
-            enters, leaves = (
-                ((-1 - before) / (after - before)).min(0),
-                ((size[axis] - before) / (after - before)).max(0),
-            )
+            enters = ((-1 - before) / (after - before)).min(0)
+            leaves = ((size[axis] - before) / (after - before)).max(0)
         first, last = cell + np.where(rising, enters, 0).clip(0, 1), cell + np.where(rising, leaves, 1).clip(0, 1)
         spans.append((step * first.min(), step * last.max() + 1))
     return np.array(spans)
@@ -133,10 +131,8 @@ def _line(t: _Tables, at: int, down: float) -> tuple[float, float]:
     """Along a row in the cell after `knots.flat[at]`: the start of a place or a gain, and its change for each pixel."""
     below = at + 3 * t.knots.shape[2]
     left, right = simd.item(t.knots, at), simd.item(t.knots, at + 3)
-    left, right = (
-        left + down * (simd.item(t.knots, below) - left),
-        right + down * (simd.item(t.knots, below + 3) - right),
-    )
+    left = left + down * (simd.item(t.knots, below) - left)
+    right = right + down * (simd.item(t.knots, below + 3) - right)
     return left, (right - left) * (1 / t.grid[0])
 
 
@@ -181,10 +177,8 @@ def _row(t: _Tables, pair: int, i: int, x: Array, y: Array, at: int, transpose: 
                 lower, right = upper + (0 <= row < height - 1) * width * channels, (0 <= col < width - 1) * channels
                 for e in range(0, count * channels, SHORT):
                     rest, target = count * channels - e, at + j * channels + e
-                    wx0, wx1 = (
-                        _share(t, e, before * (1 - fx), before * (1 - dx)),
-                        _share(t, e, after * fx, after * (dx - 1)),
-                    )
+                    wx0 = _share(t, e, before * (1 - fx), before * (1 - dx))
+                    wx1 = _share(t, e, after * fx, after * (dx - 1))
                     wy0, wy1 = _share(t, e, above * (1 - fy), -above * dy), _share(t, e, below * fy, below * dy)
                     gains = _share(t, e, gain + (j - origin) * rise, rise)
                     if transpose:

@@ -93,11 +93,9 @@ def decompress_with_header(data: bytes) -> tuple[Array, dict[str, Any]]:
     try:
         header, streams = unpack(data)
         shape, dtype, layout = as_shape(header["shape"], "the shape"), header["dtype"], Layout(*header["layout"])
-        planes, step, _ = (
-            as_shape(layout.planes_shape(_with_channels(shape)), "the layout"),
-            float(header["step"]),
-            _WHITE[dtype],
-        )
+        planes = as_shape(layout.planes_shape(_with_channels(shape)), "the layout")
+        step = float(header["step"])
+        _ = _WHITE[dtype]
         if (
             len(planes) != 5
             or max(planes[:3]) > LARGEST_AXIS

@@ -33,10 +33,8 @@ class Stream:
     def code(self, band: Array, parent: Array | None = None) -> None:
         """Write `band`; or, in a stream that was given data, fill `band`, which must hold zeros."""
         if not self._decoding:  # adapted, no number takes 12 bytes; untouched memory costs nothing
-            written, self._bytes = (
-                self._bytes[: self._state[_PLACE]],
-                np.empty(self._state[_PLACE] + 12 * band.size + 4096, np.uint8),
-            )
+            written = self._bytes[: self._state[_PLACE]]
+            self._bytes = np.empty(self._state[_PLACE] + 12 * band.size + 4096, np.uint8)
             self._bytes[: len(written)] = written
         _code_band(band, band[:0] if parent is None else parent, self._state, self._bytes, self._odds, self._decoding)
         assert self._decoding or self._state[_PLACE] < len(self._bytes)
@@ -117,11 +115,9 @@ def _expected(band: Array, parent: Array, a: int, b: int, c: int, out: Array) ->
 @kernel
 def _code_band(band: Array, parent: Array, state: Array, data: Array, odds: Array, decoding: bool) -> None:
     height, width = band.shape[3:]
-    known, expected, stride = (
-        np.zeros((height + 2, width + 4), np.int32),
-        np.empty((height, width), np.uint8),
-        width + 4,
-    )
+    known = np.zeros((height + 2, width + 4), np.int32)
+    expected = np.empty((height, width), np.uint8)
+    stride = width + 4
     for a, b, c in np.ndindex(band.shape[:3]):
         plane = band[a, b, c]
         if not _bit(state, data, odds, _CONTEXTS - 2, not decoding and plane.any(), decoding):
@@ -135,10 +131,8 @@ def _code_band(band: Array, parent: Array, state: Array, data: Array, odds: Arra
                 far = abs(simd.item(known, at - 2)) + abs(simd.item(known, at - 2 * stride))
                 far += abs(simd.item(known, at - stride + 2)) + abs(simd.item(known, at - stride - 2))
                 level = _LEVEL_OF[np.uint32(min(3 * (abs(west) + abs(north)) + 2 * corners + far, 511))]
-                context, value = (
-                    (level * _LEVELS + simd.item(expected, i * width + j)) * _UNARY,
-                    simd.item(plane, i * width + j),
-                )
+                context = (level * _LEVELS + simd.item(expected, i * width + j)) * _UNARY
+                value = simd.item(plane, i * width + j)
                 if _bit(state, data, odds, context, value != 0, decoding):
                     size = _size(state, data, odds, context, level, abs(value), decoding)
                     signs = _SIGNS + 4 + 3 * np.sign(west) + np.sign(north)

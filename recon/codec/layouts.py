@@ -57,10 +57,8 @@ def with_shear(layout: Layout, array: Array) -> Layout:
     """The layout with the shear that best lines up the middle row of its planes, if that moves them much."""
     planes = layout.to_planes(array)
     row, count = planes[len(planes) // 2, :, 0].astype(np.float32), planes.shape[1]
-    spectra, apart = (
-        scipy.fft.rfft(np.diff(row[:, :: max(row.shape[1] // 64, 1)], axis=2, prepend=0)),
-        max(count // 4, 1),
-    )
+    spectra = scipy.fft.rfft(np.diff(row[:, :: max(row.shape[1] // 64, 1)], axis=2, prepend=0))
+    apart = max(count // 4, 1)
     if count < 2 or planes.shape[4] < 8:
         return layout
     match = scipy.fft.irfft((spectra[:-apart] * spectra[apart:].conj()).sum((0, 1)), planes.shape[4])

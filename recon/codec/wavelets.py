@@ -100,10 +100,8 @@ def _analyse(
     rows, cols, taps = -(-height // 2), -(-width // 2), filters.shape[1]
     lead, stride, zero = taps // 2 - 1, cols + taps + SHORT, simd.full_short(whole, 0)
     line, phases = np.empty(width + SHORT, whole.dtype), np.zeros(2 * stride, whole.dtype)
-    of_rows, of_cols = (
-        _wrapped(2 * rows + taps, lead, 2 * rows, height, width),
-        _wrapped(2 * cols + taps, lead, 2 * cols, width, 1),
-    )
+    of_rows = _wrapped(2 * rows + taps, lead, 2 * rows, height, width)
+    of_cols = _wrapped(2 * cols + taps, lead, 2 * cols, width, 1)
     in_phases = np.array([t % 2 * stride + t // 2 for t in range(taps)])
     for row in range(start, stop):
         plane, i = divmod(row, rows)
@@ -137,10 +135,8 @@ def _synthesise(
     polyphase = np.empty((2, 2, half), filters.dtype)
     for kind, parity, n in np.ndindex(polyphase.shape):
         polyphase[kind, parity, n] = filters[kind, parity + 2 * (half - 1 - n)]
-    of_rows, of_cols = (
-        _wrapped(rows + 2 * half, half - 1, rows, rows, cols),
-        _wrapped(cols + 2 * half, half - 1, cols, cols, 1),
-    )
+    of_rows = _wrapped(rows + 2 * half, half - 1, rows, rows, cols)
+    of_cols = _wrapped(cols + 2 * half, half - 1, cols, cols, 1)
     for row in range(2 * start, 2 * stop):
         plane, i = divmod(row, 2 * rows)
         if i >= height:

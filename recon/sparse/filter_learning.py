@@ -46,10 +46,8 @@ def learn_filters(
             crop = data.reshape(*data.shape[:4], -1)[:, :, top : top + canvas - side, left : left + canvas - side].mean(
                 4
             )
-            detail, border = (
-                crop - smooth_part(crop),
-                ((0, 0), (0, 0), (0, canvas - crop.shape[2]), (0, canvas - crop.shape[3])),
-            )
+            detail = crop - smooth_part(crop)
+            border = ((0, 0), (0, 0), (0, canvas - crop.shape[2]), (0, canvas - crop.shape[3]))
             if (contrast := detail.std()) > 1e-6 * abs(crop).max():
                 penalty = 0.5 * np.sqrt(data.shape[0] * data.shape[1])
                 learner.learn(np.pad(detail / contrast, border), penalty, 3, np.pad(np.ones(crop.shape), border))

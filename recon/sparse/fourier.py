@@ -127,10 +127,8 @@ def _exchange(spectra: Array, block: int, numbers: Array, back: bool) -> None:
     for n in range(len(spectra)):
         for lane in range(SHORT):
             for part in range(2):
-                there, here = (
-                    n * spectra.shape[1] + block * _NUMBER + 2 * lane + part,
-                    n * _NUMBER + part * SHORT + lane,
-                )
+                there = n * spectra.shape[1] + block * _NUMBER + 2 * lane + part
+                here = n * _NUMBER + part * SHORT + lane
                 if back:
                     simd.put(spectra, there, simd.item(numbers, here))
                 else:
@@ -164,11 +162,9 @@ def _solve(
 ) -> None:
     """The linear step; or, with no `factors`, only M·b."""
     _, outputs, inputs = blocks.shape[:3]
-    wanted, gap, x = (
-        np.empty(outputs * _NUMBER, np.float32),
-        np.empty(outputs * _NUMBER, np.float32),
-        np.empty(inputs * _NUMBER, np.float32),
-    )
+    wanted = np.empty(outputs * _NUMBER, np.float32)
+    gap = np.empty(outputs * _NUMBER, np.float32)
+    x = np.empty(inputs * _NUMBER, np.float32)
     for block in range(start, stop):
         matrix = blocks[block]
         for item in range(len(b)):

@@ -57,10 +57,8 @@ def _in_chunks(
 ) -> csc_matrix:
     """Atoms of unequal length would slow both solvers, so they see unit ones and weigh the penalty instead."""
     matrix, columns = checked(dictionary, signals)
-    penalties, lengths = (
-        per_signal(penalty, columns, "penalty").astype(matrix.dtype),
-        np.linalg.norm(matrix, axis=0)[:, None],
-    )
+    penalties = per_signal(penalty, columns, "penalty").astype(matrix.dtype)
+    lengths = np.linalg.norm(matrix, axis=0)[:, None]
     lengths[lengths == 0] = lengths.max() or 1
     atoms = matrix / lengths.T
 

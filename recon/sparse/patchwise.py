@@ -94,11 +94,9 @@ class Sparse:
 
     def _assemble(self, source: PatchSource, basis: Array, dictionary: Dictionary) -> Array:
         """Code every patch, and average where they overlap."""
-        total, rows, free = (
-            np.zeros(source.tiling.shape, basis.dtype),
-            np.ascontiguousarray(basis.T),
-            len(basis.T) - len(dictionary.atoms.T),
-        )
+        total = np.zeros(source.tiling.shape, basis.dtype)
+        rows = np.ascontiguousarray(basis.T)
+        free = len(basis.T) - len(dictionary.atoms.T)
 
         def patches(which: Array) -> Array:
             matrix, signals, noise = source.system(which)

@@ -12,10 +12,7 @@ from rayspace.core.errors import RayspaceError
 
 
 @app.command()
-def demo(
-    output: Folder = Path("rayspace-demo"),
-    rig: RigName = "coded-aperture",
-) -> None:
+def demo(output: Folder = Path("rayspace-demo"), rig: RigName = "coded-aperture") -> None:
     """Shoot and reconstruct a procedural scene, and draw the result."""
     show(rs.plots.demo(output, rs.Rig.named(rig)))
 

@@ -56,11 +56,9 @@ def compression_experiments(scenes: Mapping[str, RaySpace] | None = None) -> Rep
     return Report(sorted(charts, key=lambda chart: chart.x_label == _TRUE), claims)
 
 
-_STATED, _TRUE, _QUALITY = (
-    "the paper's ratio, without the coefficients",
-    "true ratio, bytes over bytes",
-    "PSNR on stored values, dB",
-)
+_STATED = "the paper's ratio, without the coefficients"
+_TRUE = "true ratio, bytes over bytes"
+_QUALITY = "PSNR on stored values, dB"
 
 
 def _paper_charts(name: str, images: Array) -> tuple[Chart, Chart, Chart]:

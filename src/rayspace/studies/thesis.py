@@ -97,10 +97,8 @@ class _Study:
                     self.charts[f"{chart} time"].add(name, ratio, seconds)
 
         bases = {side: train_dictionary(training, (1, 1, side, side), "dct") for side in (4, 8, 16)}
-        cubes, learned = (
-            train_dictionary(training, (1, 8, 8, 8), "dct"),
-            train_dictionary(training, (1, 1, 8, 8), "mod"),
-        )
+        cubes = train_dictionary(training, (1, 8, 8, 8), "dct")
+        learned = train_dictionary(training, (1, 1, 8, 8), "mod")
         record("l1", "reweighted", Sparse("reweighted-l1", bases[8], penalty=_LAMBDA * _PER_LAMBDA), unit="image")
         record("l1", "learned", Sparse("lasso", learned, penalty=_LAMBDA * _PER_LAMBDA), unit="image")
         record("l1", "learned, OMP", Sparse("omp", learned), unit="image")
