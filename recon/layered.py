@@ -40,10 +40,10 @@ def layered(problem: Problem) -> Array:
         disparities, planes = _sweep(
             PlaneFitter(problem, survey, canvas, prior, misfit), canvas, low, high, bool(problem.disparity_range)
         )
-        shares = _shares(planes)
-        outermost = shares[abs(disparities) > LARGEST_DISPARITY - 1].sum(0)[canvas.inside].mean()
-        if outermost > 0.5 and not problem.disparity_range:
-            raise beyond_prior(problem, f"{outermost:.0%} of the shot fits no nearer disparity", 2 * LARGEST_DISPARITY)
+        best = disparities[_shares(planes, 0)[:, *canvas.inside].sum((1, 2)).argmax()]
+        if abs(best) >= LARGEST_DISPARITY and not problem.disparity_range:
+            raise beyond_prior(problem, "the shot fits best at the farthest disparity tried", 2 * LARGEST_DISPARITY)
+        shares = _shares(planes, _handicaps(disparities))
         kept = shares.max((1, 2)) > 0.02
         disparities = disparities[kept]
         shares = shares[kept]
@@ -55,9 +55,15 @@ def layered(problem: Problem) -> Array:
     return estimate
 
 
-def _shares(planes: list[Plane]) -> Array:
+def _handicaps(disparities: Array) -> Array:
+    """Where nothing tells, prefer planes near the focus."""
+    return 0.05 * np.maximum(abs(disparities) - 2, 0)[:, None, None]
+
+
+def _shares(planes: list[Plane], handicaps: Array | float) -> Array:
     """The probability of each plane at each place."""
     costs = np.array([plane.cost for plane in planes])
+    costs += handicaps
     odds = np.exp(_SHARPNESS * np.maximum(costs.min(0) - costs, -3))  # far smaller odds would be slow denormal numbers
     return odds / odds.sum(0)
 
@@ -83,7 +89,7 @@ def _sweep(fitter: PlaneFitter, canvas: Canvas, low: float, high: float, stated:
         if not new and step <= finest:
             return disparities, planes
         step /= 1 if new else 2
-        shares = _shares(planes)[:, *canvas.inside]
+        shares = _shares(planes, _handicaps(disparities))[:, *canvas.inside]
         wins = np.bincount(shares.argmax(0).ravel(), shares.max(0).ravel() ** 2, len(planes)) / shares[0].size
         wanted = set(
             (disparities[wins > _LEAST_SHARE * step / finest / 2, None] + (-step, step))

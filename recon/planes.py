@@ -92,7 +92,6 @@ class PlaneFitter:
         determinant = np.log1p(response * prior.power).sum(0).mean() / self._per_pixel
         local += 0.1 * self._noise
         cost = np.log(blur(local, self._window)) + 0.15 * np.log(blur(local, 5)) + 0.7 * determinant
-        cost += 0.05 * max(abs(disparity) - 2, 0)  # where nothing tells, prefer planes near the focus
         freedoms = float((response * posterior).sum(0).mean() / self._per_pixel)
         excess = max(float(squares.sum(dtype=np.float64)) - self._noise * squares.size, 0) / self._response_to_white
         return Plane(prior.synthesise(coefficients, shape)[0], cost, freedoms, excess)

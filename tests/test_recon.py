@@ -169,10 +169,20 @@ def test_clipped_highlights_stay_bright(method):
     assert rs.reconstruct(shot, method).view()[12:20, 12:20].min() > 0.9 * clip_level
 
 
-def test_shot_beyond_the_prior_is_refused():
-    operator, y = coded(random_ray_space((5, 5, 128, 128), seed=1, disparity=(9, 11)), shots=4)
-    with pytest.raises(rs.RayspaceError, match="of the shot fits no nearer disparity"):
+@pytest.mark.parametrize(("seed", "disparity"), [(1, (9, 11)), (2, (9, 11)), (3, (-12, -10)), (4, (8.5, 10))])
+def test_shot_beyond_the_prior_is_refused(seed, disparity):
+    operator, y = coded(random_ray_space((5, 5, 128, 128), seed=seed, disparity=disparity), shots=4)
+    with pytest.raises(rs.RayspaceError, match="fits best at the farthest disparity"):
         solve(operator, y, noise_sigma=0.003)
+
+
+def test_shot_just_inside_the_prior_is_solved():
+    scene = random_ray_space((5, 5, 128, 128), seed=1, disparity=(7, 7.8))
+    operator, y = coded(scene, shots=4)
+    plain, default = (
+        rs.psnr(solve(operator, y, noise_sigma=0.003, method=m), scene) for m in ("least-squares", "auto")
+    )
+    assert default > plain + 3
 
 
 @pytest.mark.parametrize("corners", [[(0, 0), (4, 4)], [(0, 0), (4, 4), (0, 4), (4, 0)]])
