@@ -30,7 +30,8 @@ _PENALISED: dict[str, Callable[..., csc_matrix]] = {
     "fista": fista,
     "irls": irls,
 }
-SOLVERS = ("mp", "omp", "basis-pursuit", *_PENALISED)
+_PURSUITS = ("mp", "omp")
+SOLVERS = (*_PURSUITS, "basis-pursuit", *_PENALISED)
 
 _BATCH_RAYS = 1 << 20
 
@@ -103,6 +104,8 @@ class Sparse:
             # Take out of the measurements, and of the atoms' responses, all that the means can explain.
             means, to_means = matrix[:, :free], np.linalg.pinv(matrix[:, :free])
             atoms, centred = (part - means @ (to_means @ part) for part in (matrix[:, free:], signals))
+            if isinstance(source, MaskedPatches) and self.solver in _PURSUITS:
+                atoms = _best_seen(atoms)
             codes = self._codes(atoms, centred, np.broadcast_to(noise, len(which)), free, dictionary.sizes)
             offsets = to_means @ signals - (codes.T @ (to_means @ matrix[:, free:]).T).T
             result = codes.T @ rows[free:]
@@ -122,7 +125,7 @@ class Sparse:
 
     def _codes(self, atoms: Array, signals: Array, noise: Array, free: int, sizes: Array | None) -> csc_matrix:
         freedoms = max(len(atoms) - free, 1)
-        if self.solver in ("mp", "omp"):
+        if self.solver in _PURSUITS:
             sparsity, error = self.sparsity or min(max(round(freedoms / 5), 1), 64), noise * math.sqrt(freedoms)
             if self.solver == "omp":
                 return omp(atoms, signals, sparsity, error=error)
@@ -137,3 +140,9 @@ class Sparse:
         spread = np.maximum(noise, 0.02 * np.linalg.norm(signals, axis=0) / math.sqrt(freedoms))
         penalty = typical * spread if self.penalty is None else self.penalty
         return _PENALISED[self.solver](atoms, signals, penalty, **options)
+
+
+def _best_seen(responses: Array) -> Array:
+    """Keep three atoms for each measurement. A pursuit ignores lengths, so it would blow up one that a mask hides."""
+    lengths = np.linalg.norm(responses, axis=0)
+    return responses * (lengths >= np.sort(lengths)[-3 * len(responses) :][0])
