@@ -81,16 +81,13 @@ class PlaneFitter:
         aligned = self._canvas.layers(disparity, linear_taps, grey=True)
         misfit = aligned.adjoint(summed_channels(self._survey.locate(squares)))[0]
         count = aligned.adjoint(self._density)[0]
-        energy = np.square(scipy.fft.irfft2(coefficients / np.sqrt(prior.power), self._canvas.size, norm="ortho")).sum(
-            0
-        )
+        whitened = scipy.fft.irfft2(coefficients / np.sqrt(prior.power), self._canvas.size, norm="ortho")
+        energy = np.square(whitened).sum(0) / self._per_pixel
         # A few measurements fit any plane, so the farthest would win at borders. Those lacking count as misfits.
         missing = np.maximum(min(self._per_pixel, 4 * len(prior.power)) - count, 0)
-        local = (misfit + missing * (2 * misfit.sum() / max(count.sum(), 1e-30))) / (
-            count + missing
-        ) + energy / self._per_pixel
+        bad_fit = 2 * misfit.sum() / max(count.sum(), 1e-30)
+        local = (misfit + missing * bad_fit) / (count + missing) + energy + 0.1 * self._noise
         determinant = np.log1p(response * prior.power).sum(0).mean() / self._per_pixel
-        local += 0.1 * self._noise
         cost = np.log(blur(local, self._window)) + 0.15 * np.log(blur(local, 5)) + 0.7 * determinant
         freedoms = float((response * posterior).sum(0).mean() / self._per_pixel)
         excess = max(float(squares.sum(dtype=np.float64)) - self._noise * squares.size, 0) / self._response_to_white

@@ -59,9 +59,8 @@ class PaperCodec:
         fine = step / np.exp2(np.log2(np.sqrt(self._energies) + step).round())[:, None]
         vectors = through(self._vectors * kept, fine, self._shape[3:])
         means = through(self._means.transpose(0, 2, 1), step / 8, self._shape[3:]).transpose(0, 2, 1)
-        return self._images(through(self._coefficients * kept, step, self._shape[:2]), vectors, means), len(
-            stream.finish()
-        ) + count
+        coefficients = through(self._coefficients * kept, step, self._shape[:2])
+        return self._images(coefficients, vectors, means), len(stream.finish()) + count
 
     def _images(self, coefficients: Array, vectors: Array, means: Array) -> Array:
         bands = [band.reshape(self._shape) for band in coefficients @ vectors.transpose(0, 2, 1) + means]

@@ -103,11 +103,12 @@ class Sparse:
             matrix, signals, noise = source.system(which)
             # Take out of the measurements, and of the atoms' responses, all that the means can explain.
             means, to_means = matrix[:, :free], np.linalg.pinv(matrix[:, :free])
-            atoms, centred = (part - means @ (to_means @ part) for part in (matrix[:, free:], signals))
+            atom_means, signal_means = to_means @ matrix[:, free:], to_means @ signals
+            atoms, centred = matrix[:, free:] - means @ atom_means, signals - means @ signal_means
             if isinstance(source, MaskedPatches) and self.solver in _PURSUITS:
                 atoms = _best_seen(atoms)
             codes = self._codes(atoms, centred, np.broadcast_to(noise, len(which)), free, dictionary.sizes)
-            offsets = to_means @ signals - (codes.T @ (to_means @ matrix[:, free:]).T).T
+            offsets = signal_means - (codes.T @ atom_means.T).T
             result = codes.T @ rows[free:]
             result += offsets.T @ rows[:free]
             return result
