@@ -5,7 +5,7 @@ import importlib
 import os
 from pathlib import Path
 
-SUITES = sorted({file.stem for file in Path(__file__).parent.glob("[a-z]*.py")} - {"timing"})
+SUITES = sorted({file.stem for file in Path(__file__).parent.glob("[a-z]*.py")} - {"inputs", "timing"})
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")

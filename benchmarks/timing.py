@@ -39,6 +39,40 @@ def seconds(job: Job) -> float:
     return time.perf_counter() - start
 
 
+def seconds_and_peak(job: Job) -> tuple[Any, float, float]:
+    """A job's result, its seconds, and the GB that it adds to the process at its peak. Only Linux tells that."""
+
+    def gigabytes(name: str) -> float:
+        return int(Path("/proc/self/status").read_text().partition(name)[2].split()[0]) * 1024 / 1e9
+
+    Path("/proc/self/clear_refs").write_text("5")
+    before, start = gigabytes("VmRSS:"), time.perf_counter()
+    result = job()
+    return result, time.perf_counter() - start, gigabytes("VmHWM:") - before
+
+
+def bytes_written() -> int:
+    """How much this process has written to files so far."""
+    return int(Path("/proc/self/io").read_text().partition("wchar:")[2].split()[0])
+
+
+def bytes_of(thing: Any) -> int:
+    """The size of an array, a file, a folder, or of the arrays in an object or a list."""
+    if isinstance(thing, Path):
+        return sum(file.stat().st_size for file in (thing, *thing.rglob("*")) if file.is_file())
+    if isinstance(thing, list | tuple):
+        return sum(map(bytes_of, thing))
+    if isinstance(thing, bytes):
+        return len(thing)
+    return getattr(thing, "nbytes", 0) or sum(getattr(part, "nbytes", 0) for part in getattr(thing, "__dict__", {}).values())
+
+
+def copy_seconds(read: int, written: int) -> float:
+    """The floor of any job: to read so many bytes of memory, and to write so many to new memory."""
+    source = np.ones(read // 4, np.float32)
+    return min(seconds(lambda: (read_floor(source)(), write_floor(np.empty(written // 4, np.float32))())) for _ in range(3))
+
+
 def command(*words: object) -> tuple[float, float]:
     """The seconds and the peak memory, in GB, of a rayspace command in its own process."""
     # A process inherits the peak of the one that starts it, so a small one stands between.
