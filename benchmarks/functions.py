@@ -124,12 +124,29 @@ CALLS: dict[str, str | None] = {
     "rs.studies.as_made(masked)": None,
     "rs.studies.export_parts(masked.replace(sensor={'pixels': 500 * math.isqrt(n)}), 'out.gds')": None,
     "rs.studies.write_dataset(recipe, 20 * n, fresh())": None,
-    "[*map(rs.studies.read_outcome, rs.studies.run_jobs(dict, {i: {'i': i} for i in range(20 * n)}, fresh()).values())]": None,
+    "[*map(rs.studies.read_outcome, rs.studies.run_jobs(dict, jobs, fresh()).values())]": None,
+    "rs.studies.thesis_experiments(lines, [0.3])": None,
+    "rs.studies.convolution_experiments([scene])": None,
+    "rs.studies.compression_experiments([array])": None,
     "rs.learn.camera(coded.replace(code={'shots': 2}), x.shape, code=code)(batch)": None,
     "rs.learn.coded_aperture(code, x.shape)(batch)": None,
     "rs.learn.midpath_mask(torch.from_numpy(mask).float(), 0.7, x.shape)(batch)": None,
     "rs.learn.noisy(torch.from_numpy(electrons), lenslets.sensor)": None,
 }
+
+#: These take no input that has a size.
+FIXED = [
+    "rs.set_threads(rs.get_threads()), rs.showing_progress(None)",
+    "rs.recon.register('mine', print), rs.recon.method_names()",
+    "rs.recon.dct((5, 5, 4, 4)), rs.recon.hadamard((1, 8, 1, 8)), rs.recon.gabor((1, 8, 1, 8))",
+    "rs.recon.welch_bound(32, 128), rs.recon.default_dictionary((1, 1, 8, 8), 'dct'), rs.recon.default_filters((5, 5))",
+    "rs.rigs.preset_text(rs.rigs.preset_names()[0]), rs.studies.example_text()",
+    "rs.rigs.open_lens('triplet')",
+    "rs.plots.section_figure(lens, 10), rs.plots.spot_figure(lens, 10), rs.plots.psf_figure(lens, 10)",
+    "rs.plots.mtf_figure(lens, 10), rs.plots.field_figure(lens, 10)",
+    "rs.plots.save_lens_plots(lens, 10, fresh())",
+    "rs.plots.demo(fresh())",
+]
 
 
 def opencv_views(x: np.ndarray) -> None:
@@ -143,9 +160,13 @@ def opencv_ssim(first: np.ndarray, second: np.ndarray) -> float:
     scores = []
     for place in np.ndindex(first.shape[:2]):
         a, b = first[place], second[place]
-        ma, mb, squares, product = (cv2.GaussianBlur(v, (11, 11), 1.5)[5:-5, 5:-5] for v in (a, b, a * a + b * b, a * b))
+        ma, mb, squares, product = (
+            cv2.GaussianBlur(v, (11, 11), 1.5)[5:-5, 5:-5] for v in (a, b, a * a + b * b, a * b)
+        )
         both, each = ma * mb, ma * ma + mb * mb
-        scores.append(np.mean((2 * both + 1e-4) * (2 * (product - both) + 9e-4) / (each + 1e-4) / (squares - each + 9e-4)))
+        scores.append(
+            np.mean((2 * both + 1e-4) * (2 * (product - both) + 9e-4) / (each + 1e-4) / (squares - each + 9e-4))
+        )
     return float(np.mean(scores))
 
 
@@ -177,6 +198,11 @@ def run(calls: dict[str, str | None] = CALLS) -> None:
             times = (f"{1000 * value:.0f}" if value else "" for value in (before, time))
             beside = (f"{1000 * value:.0f}" if value else "" for value in (floor, other))
             row(f"`{code}`", *times, f"{time / before:.0f}×", f"{peak:.2f}", *beside)
+        print()
+        header("call", "ms")
+        for code in FIXED if calls is CALLS else ():
+            with contextlib.chdir(small):
+                row(f"`{code}`", f"{1000 * _cost(inputs[small], code, None).time:.0f}")
 
 
 def _cost(names: Inputs, code: str, peer: str | None) -> Cost:

@@ -62,6 +62,8 @@ RECIPES = {
     "lens": "rs.optics.RealLens(rs.optics.Lens(design='triplet', f_number=5.6, focus_distance_mm=2000))",
     "table": "photon_transfer(50 * n)",
     "recipe": "rs.studies.Recipe(rig='coded-aperture', pixels=32)",
+    "jobs": "{i: {'i': i} for i in range(20 * n)}",
+    "dpi": "8000 * math.isqrt(n)",
     "lines": "[scene.central_views((1, 5))]",
     "batch": "torch.from_numpy(x)[None]",
     "code": "torch.rand(2, 5, 5)",

@@ -19,7 +19,7 @@ def run() -> None:
     if real_data("integral") is None:
         return
     print()
-    header("at 40 dB", "codec", "dB", "bits a pixel", "encode, s", "decode, s")
+    header("at 40 dB", "codec", "dB", "bits a pixel", "encode, ms", "decode, ms")
     views = np.rint(255 * rs.load(real_data("archives/lytro-buttercup-grey"), transfer="linear").data).astype(np.uint8)
     _race("buttercup, 8×8×376×541", views, views.transpose(2, 0, 3, 1).reshape(8 * 376, -1))
     for name in ("ms", "gn"):
@@ -48,5 +48,5 @@ def _race(title: str, array: Array, mosaic: Array) -> None:
             name,
             f"{score:.2f}",
             f"{8 * len(data) / array.size:.3f}",
-            *(f"{np.median(t):.2f}" for t in times.values()),
+            *(f"{1000 * np.median(t):.0f}" for t in times.values()),
         )

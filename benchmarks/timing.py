@@ -64,13 +64,17 @@ def bytes_of(thing: Any) -> int:
         return sum(map(bytes_of, thing))
     if isinstance(thing, bytes):
         return len(thing)
-    return getattr(thing, "nbytes", 0) or sum(getattr(part, "nbytes", 0) for part in getattr(thing, "__dict__", {}).values())
+    return getattr(thing, "nbytes", 0) or sum(
+        getattr(part, "nbytes", 0) for part in getattr(thing, "__dict__", {}).values()
+    )
 
 
 def copy_seconds(read: int, written: int) -> float:
     """The floor of any job: to read so many bytes of memory, and to write so many to new memory."""
     source = np.ones(read // 4, np.float32)
-    return min(seconds(lambda: (read_floor(source)(), write_floor(np.empty(written // 4, np.float32))())) for _ in range(3))
+    return min(
+        seconds(lambda: (read_floor(source)(), write_floor(np.empty(written // 4, np.float32))())) for _ in range(3)
+    )
 
 
 def command(*words: object) -> tuple[float, float]:

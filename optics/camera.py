@@ -25,7 +25,7 @@ from rayspace.optics.lenslet_tables import through_lenslets
 from rayspace.optics.lenslets import Lenslets
 from rayspace.optics.mask_tables import Shadows
 from rayspace.optics.placement import Placement, SensorWindow, apparent_lenslets, sample_pitch_mm, sensor_scale
-from rayspace.optics.pupil import Cells, CodedPupil, open_areas
+from rayspace.optics.pupil import Cells, CodedPupil, open_areas, seen_from
 from rayspace.optics.resampling import Picture, resample
 from rayspace.optics.white import white_image
 from rayspace.scenes.geometry import Geometry
@@ -182,8 +182,7 @@ class Camera:
         return np.asarray(factor.repeat(self.geometry.channels // factor.shape[3], 3))
 
     def _areas(self, station: Station, cells: Sequence[Cells]) -> Array:
-        rows, cols = (along.seen_from(position) for along, position in zip(cells, station.position, strict=True))
-        areas = station.gain * open_areas(station.lens, self.optics.code, rows, cols)
+        areas = station.gain * open_areas(station.lens, self.optics.code, *seen_from(cells, station.position))
         return np.broadcast_to(areas, (self.optics.patterns, *areas.shape[1:]))
 
     def _is_aligned(self, station: Station, window: SensorWindow) -> bool:

@@ -11,7 +11,7 @@ from rayspace.core.operator import Operator
 from rayspace.optics.array import Station
 from rayspace.optics.gradients import Gradient, view_products
 from rayspace.optics.masks import Code
-from rayspace.optics.pupil import Cells, CodedPupil, open_areas
+from rayspace.optics.pupil import Cells, CodedPupil, open_areas, seen_from
 from rayspace.optics.resampling import Picture
 
 _NUDGE = 1e-6  # of a cell's transmission; in float64 it leaves six good digits
@@ -34,7 +34,7 @@ def pull_warps(
     """Of weighted sums of warped views. The warps are made anew with the code clear, as they leave dark views out."""
     total = Gradient()
     for picture, shots in zip(pictures, np.split(y, len(pictures)), strict=True):
-        areas = open_areas(picture.station.lens, None, *_own(picture.station, cells))[0]
+        areas = open_areas(picture.station.lens, None, *seen_from(cells, picture.station.position))[0]
         rows, cols = lit = np.nonzero(areas)
         warp = build(cells, [picture._replace(rows=rows, cols=cols, target=0 * rows, weight=areas[lit])], 1)
         products = [(warp.adjoint(shot[None]) * x).reshape(*areas.shape, -1).sum(2) for shot in shots]
@@ -58,11 +58,9 @@ def pull_lenslets(build: Callable[..., Operator], pupil: CodedPupil, _: Operator
     return Gradient(code=gradient)
 
 
-def _own(station: Station, cells: Sequence[Cells]) -> list[Cells]:
-    return [along.seen_from(position) for along, position in zip(cells, station.position, strict=True)]
-
-
 def _from_weights(station: Station, code: Code | None, cells: Sequence[Cells], on_weights: Array) -> Gradient:
     """A view's weight is the solid angle that its cell has open."""
     solid_angle = cells[0].width * cells[1].width / station.lens.image_distance_mm**2
-    return CodedPupil(station.lens, code, station.gain).pulled(_own(station, cells), on_weights * solid_angle)
+    return CodedPupil(station.lens, code, station.gain).pulled(
+        seen_from(cells, station.position), on_weights * solid_angle
+    )

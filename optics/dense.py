@@ -13,6 +13,7 @@ from rayspace.core.errors import RayspaceError
 from rayspace.core.grid import centres
 from rayspace.core.operator import Operator
 from rayspace.core.progress import track
+from rayspace.core.vectors import add
 from rayspace.optics.camera import Camera
 from rayspace.scenes.geometry import Geometry
 from rayspace.scenes.parallax import disparity_span, known_disparity
@@ -46,10 +47,10 @@ def cell_averages(camera: Camera, scene: Scene | RaySpace, subviews: int | None 
     """Each view averaged over its cell, or over the pupil in it where that is smaller: what a shot can recover."""
     source = _Source(camera, scene, subviews)
     offsets = source.offsets(lit_only=source.has_small_pupils)
-    total: Array | float = 0
+    total = np.zeros(camera.geometry.shape, scene.data.dtype if isinstance(scene, RaySpace) else np.float32)
     for turn, offset in enumerate(track(offsets, "Averaging sub-views")):
-        total += source.views(camera.geometry, offset, turn) / len(offsets)
-    return np.asarray(total)
+        add(total, 1 / len(offsets), source.views(camera.geometry, offset, turn))
+    return total
 
 
 def dense_pair(
@@ -81,7 +82,7 @@ def dense_pair(
         if total is None:
             total = views if isinstance(scene, Scene) else views.copy()
         else:
-            total += views
+            add(total, 1.0, views)
         del views  # so that the next takes its memory, which is still in the cache
     step = shots.subpixels
     total = functools.reduce(np.add, (total[:, :, i::step] for i in range(step)))
@@ -135,7 +136,7 @@ class _Shots:
             self._total = gather.forward(views)
         else:
             self._spare = gather.forward(views, self._spare)
-            self._total += self._spare
+            add(self._total, 1.0, self._spare)
 
     def finished(self) -> Array:
         total = np.zeros(self.camera.shots_shape, np.float32) if self._total is None else self._total
@@ -155,6 +156,7 @@ class _Source:
         self, camera: Camera, scene: Scene | RaySpace, subviews: int | None, span: tuple[float, float] | None = None
     ) -> None:
         self._camera, self._scene, geometry = camera, scene, camera.geometry
+        self._last: Array | None = None
         optics, cell = camera.optics, max(camera.placement.cell_mm)
         self.has_small_pupils = any(station.lens.pupil_mm < cell * 0.999 for station in optics.stations) and bool(
             optics.array
@@ -208,9 +210,15 @@ class _Source:
     def views(
         self, geometry: Geometry, offset: tuple[float, float], turn: int, samples: int = 0, turns: int = 0
     ) -> Array:
-        """The ray space, with each view moved by `offset` inside its cell. The rest is `render_views`'s."""
+        """The ray space, with each view moved by `offset` inside its cell, until the next call.
+
+        The other arguments are those of `render_views`.
+        """
         scene = self._scene
         if isinstance(scene, Scene):
             samples = samples or -(-scene.samples_for(geometry) // math.isqrt(math.prod(self.parts)))
             return scene.render_views(geometry, samples, offset, turn, turns)
-        return self._warper.views(offset, self._sharp) if any(offset) else scene.data
+        if not any(offset):
+            return scene.data
+        self._last = self._warper.views(offset, self._sharp, self._last)
+        return self._last

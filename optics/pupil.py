@@ -62,6 +62,11 @@ class CodedPupil:
         return Gradient(code=drawn(self.code, on_code * self.gain / (cells[0].width * cells[1].width)))
 
 
+def seen_from(cells: Sequence[Cells], position: Array) -> list[Cells]:
+    """The rows and the columns of cells, as the lens at this (row, column) has them."""
+    return [along.seen_from(place) for along, place in zip(cells, position, strict=True)]
+
+
 def open_areas(lens: Lens, code: Code | None, rows: Cells, cols: Cells) -> Array:
     """The integral over each cell of the stop times the code, (K, V, U), in mm². It is exact."""
     values = code.transmissions if code else np.ones((1, 1, 1))

@@ -17,7 +17,9 @@ def white_image(operator: Operator) -> Array:
     if step >= height or not operator.has_window:
         return operator.forward(np.ones(operator.input_shape, np.float32))
     white = np.zeros(operator.output_shape, np.float32)
+    ones = np.ones(math.prod(operator.input_shape) // height * step, np.float32)
     for top in range(0, height, step):
         band = operator.window(slice(top, top + step), slice(None))
-        white[band.reach] += band.operator.forward(np.ones(band.operator.input_shape, np.float32))
+        shape = band.operator.input_shape
+        white[band.reach] += band.operator.forward(ones[: math.prod(shape)].reshape(shape))
     return white

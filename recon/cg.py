@@ -7,19 +7,10 @@ from typing import Any
 import numpy as np
 
 from rayspace.core.arrays import Array
-from rayspace.core.devices import HOST, device_of
+from rayspace.core.devices import device_of
+from rayspace.core.vectors import add, dot
 
 Map = Callable[[Array], Array]
-
-
-def dot(first: Array, second: Array) -> float:
-    """The real inner product. Unlike BLAS's, its order of sums does not follow the thread count."""
-    if (device := device_of(first)) is not HOST:
-        return float(device.xp.vdot(first.reshape(-1), second.reshape(-1)).real)
-    a, b = (np.ascontiguousarray(array).view(array.real.dtype).reshape(-1) for array in (first, second))
-    whole = len(a) // 4096 * 4096
-    blocks = np.einsum("ij,ij->i", a[:whole].reshape(-1, 4096), b[:whole].reshape(-1, 4096))
-    return float(blocks.sum(dtype=np.float64) + np.einsum("i,i", a[whole:], b[whole:]))
 
 
 def conjugate_gradients(
@@ -34,6 +25,7 @@ def conjugate_gradients(
     """Solve apply(x) = right from x = 0, for a symmetric, positive map; with `by_column`, one system in each column.
 
     It stops when the residual, in the preconditioner's norm, has fallen by `tolerance`. The arrays may be on a GPU.
+    `apply` may return the same array each time.
     """
     xp = device_of(right).xp
 
@@ -45,20 +37,19 @@ def conjugate_gradients(
             return top / xp.where(bottom > 0, bottom, math.inf)
         return float(top / bottom) if bottom > 0 else 0.0
 
-    x, residual = xp.zeros_like(right), 1 * right  # a copy, in every library
-    direction = 1 * (precondition(residual) if precondition else residual)
+    residual = 1.0 * right  # a copy, in every library
+    x, direction = xp.zeros_like(residual), 1 * (precondition(residual) if precondition else residual)
     size = start = inner(residual, direction)
     for remaining in reversed(range(iterations)):
         image = apply(direction)
         step = ratio(size, inner(direction, image))
-        x += step * direction
+        add(x, step, direction)
         if not remaining:
             break
-        residual -= step * image
+        add(residual, -step, image)
         steer = precondition(residual) if precondition else residual
         size, before = inner(residual, steer), size
         if (size <= tolerance**2 * start).all():
             break
-        direction *= ratio(size, before)
-        direction += steer
+        add(direction, 1.0, steer, keep=ratio(size, before))
     return x

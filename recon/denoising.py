@@ -41,7 +41,7 @@ class _PlugAndPlay:
     iterations: int
 
     def __call__(self, problem: Problem) -> Array:
-        problem.require_room(13)
+        problem.require_room(9)
         survey = Survey(problem)
         # Even without noise the denoiser must fill in what was not measured, so σ never falls to 0.
         last = np.hypot(scene_noise(problem, survey), 0.07 * survey.level)

@@ -6,7 +6,8 @@ import numpy as np
 
 from rayspace.core.arrays import Array
 from rayspace.core.devices import device_of
-from rayspace.recon.cg import Map, dot
+from rayspace.core.vectors import add, dot
+from rayspace.recon.cg import Map
 
 
 def accelerate(step: Map, start: Array, *, iterations: int, tolerance: float = 0.0) -> Array:
@@ -22,7 +23,7 @@ def accelerate(step: Map, start: Array, *, iterations: int, tolerance: float = 0
         if tolerance and dot(change, change) <= tolerance**2 * dot(new, new):
             return new
         pace, last = (1.0, 1.0) if dot(ahead - new, change) > 0 else ((1 + math.sqrt(1 + 4 * pace**2)) / 2, pace)
-        x, ahead = new, new + (last - 1) / pace * change
+        x, ahead = new, add(change, 1.0, new, keep=(last - 1) / pace)
     return x
 
 
@@ -33,8 +34,9 @@ def shrink(x: Array, threshold: Array | float) -> Array:
 
 def largest_eigenvalue(apply: Map, like: Array) -> float:
     """A little more than the largest eigenvalue of a symmetric, positive map, by power iteration."""
-    x, size = device_of(like).upload(np.random.default_rng(0).standard_normal(like.shape), like.dtype), 0.0
+    x = device_of(like).upload(np.random.default_rng(0).random(like.shape, np.float32) - 0.5, like.dtype)
+    size = math.sqrt(dot(x, x))
     for _ in range(12):
-        x = apply(x / (math.sqrt(dot(x, x)) or 1))
+        x = apply(x / (size or 1))
         size = math.sqrt(dot(x, x))
     return 1.1 * size

@@ -17,19 +17,21 @@ def least_squares(
 
     σ is `across_views` or `across_pixels` times the size of the scene's values, so the balance follows the noise.
     """
-    problem.require_room(8)
+    problem.require_room(6)
     operator, survey = problem.operator, Survey(problem)
     strengths = (1 / (2 * survey.level * np.array([across_views, across_pixels])) ** 2).astype(survey.mean.dtype)
 
+    result = np.empty(operator.input_shape, survey.mean.dtype)
+
     def normal(x: Array) -> Array:
-        result = operator.adjoint(problem.weights * operator.forward(x))
+        problem.normal(x, result)
         flat = (*x.shape[:3], -1)
         arguments = (x.reshape(flat), problem.geometry.channels, strengths, result.reshape(flat))
         split(_add_laplacian, x.shape[2], *arguments, work_bytes=4 * x.nbytes)
         return result
 
     right = operator.adjoint(problem.weights * survey.offset)
-    return conjugate_gradients(normal, right, iterations=iterations, tolerance=1e-5) + survey.mean
+    return np.add(conjugate_gradients(normal, right, iterations=iterations, tolerance=1e-5), survey.mean, out=right)
 
 
 @kernel

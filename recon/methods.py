@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from rayspace.core.arrays import Array, as_float, require_finite
 from rayspace.core.errors import RayspaceError, unknown
+from rayspace.core.files import HDF5_SUFFIXES
 from rayspace.core.operator import Operator
 from rayspace.recon.problem import Problem, Reconstructor
 from rayspace.scenes.geometry import Geometry
@@ -59,7 +60,7 @@ def find(method: str | Reconstructor) -> Reconstructor:
 
 def is_file(method: object) -> bool:
     """Whether a method is named by the file of a learned decoder."""
-    return str(method).lower().endswith((".h5", ".hdf5"))
+    return str(method).lower().endswith(HDF5_SUFFIXES)
 
 
 def with_dictionary(method: str, dictionary: str) -> Reconstructor:

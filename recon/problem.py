@@ -40,6 +40,12 @@ class Problem:
         shape = (copies, *self.operator.input_shape)
         require_memory(shape, self.measurements.dtype, f"this method holds the ray space {copies} times, and an array")
 
+    def normal(self, x: Array, out: Array | None = None) -> Array:
+        """Aᵀ·(A·x / variance)."""
+        measured = self.operator.forward(x)
+        measured *= self.weights
+        return self.operator.adjoint(measured, out)
+
     @functools.cached_property
     def weights(self) -> Array:
         """1/variance, for each measurement."""

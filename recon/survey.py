@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from rayspace.core.arrays import Array
-from rayspace.recon.cg import dot
+from rayspace.core.vectors import dot
 from rayspace.recon.problem import Problem
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rayspace.core.arrays import Array
 from rayspace.core.progress import track
-from rayspace.recon.cg import dot
+from rayspace.core.vectors import dot
 from rayspace.recon.problem import Problem, Reconstructor
 from rayspace.scenes.geometry import Geometry
 

@@ -19,7 +19,7 @@ def total_variation(problem: Problem) -> Array:
     Each norm takes in all channels, so that their edges stay together. The data term already follows the noise; λ
     falls a little as that grows, by a law that was fitted on procedural scenes through four kinds of operator.
     """
-    problem.require_room(18)
+    problem.require_room(13)
     survey = Survey(problem)
     weight = 1.25 / survey.level * (survey.level / scene_noise(problem, survey)) ** 0.3
     denoiser = _Denoiser(problem.geometry, problem.measurements.dtype, weight)

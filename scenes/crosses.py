@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rayspace.core.arrays import Array
-from rayspace.scenes.parallax import mismatch
+from rayspace.scenes.parallax import block_sums, mismatch
 
 REACH = 4  # farther out, the views of a lenslet camera are dim and distorted
 CAP = 0.1
@@ -78,11 +78,3 @@ def score(votes: Array) -> Array:
 def grey(view: Array, shrink: int) -> Array:
     """A view as float32, (H // shrink, W // shrink), in arbitrary units."""
     return np.maximum(block_sums(np.atleast_3d(view), shrink), 0, dtype=np.float32)
-
-
-def block_sums(pictures: Array, side: int) -> Array:
-    """(…, H, W, C) summed over its channels and over squares of `side` pixels. Any rest at the edges is left out."""
-    *lead, height, width, channels = pictures.shape
-    rows, cols, run = height // side, width // side, side * channels
-    bands = pictures[..., : rows * side, : cols * side, :].reshape(*lead, rows, side, cols * run).sum(-2)
-    return (bands.reshape(-1, run) @ np.ones(run, bands.dtype)).reshape(*lead, rows, cols)

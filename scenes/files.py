@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from rayspace.core import pictures, store
 from rayspace.core.arrays import as_shape, require_finite
 from rayspace.core.errors import RayspaceError, RayspaceWarning
-from rayspace.core.files import PathLike, reading, writing
+from rayspace.core.files import HDF5_SUFFIXES, PathLike, reading, writing
 from rayspace.core.transfer import Transfer
 from rayspace.scenes import matlab, mosaics
 from rayspace.scenes.geometry import Geometry
@@ -22,7 +22,7 @@ from rayspace.scenes.ray_space import RaySpace, as_ray_space
 from rayspace.scenes.stored import SIDECAR, coverage_of, linear
 
 KIND = "ray space"
-_ARRAYS = (*store.SUFFIXES, ".npy", ".mat")
+_ARRAYS = (*HDF5_SUFFIXES, ".npy", ".mat")
 _FORMATS = "a folder, a .h5, .npy or .mat file"
 
 
@@ -92,7 +92,7 @@ def is_foreign(path: PathLike) -> bool:
         suffix = file.suffix.lower()
         if file.is_dir():
             return not (file / SIDECAR).exists()
-        if suffix in store.SUFFIXES:
+        if suffix in HDF5_SUFFIXES:
             return store.kind_of(file) is None
         if suffix == ".mat":
             return not matlab.is_our_mat(file)
@@ -114,7 +114,7 @@ def save(scene: RaySpace | ArrayLike, path: PathLike, *, bits: int | None = None
     require_finite(scene.data, "the ray space")
     if mosaic:
         mosaics.write_mosaic(scene, path, mosaic, bits)
-    elif path.suffix.lower() in store.SUFFIXES:
+    elif path.suffix.lower() in HDF5_SUFFIXES:
         extras = {
             "geometry": dataclasses.asdict(scene.geometry),
             "disparity": scene.disparity,
@@ -151,7 +151,7 @@ def _read(file: Path, transfer: Transfer | None, views: tuple[int, int] | None, 
         return read_folder(file, transfer, views)
     if suffix == ".npy":
         return RaySpace(linear(np.load(file, mmap_mode="r"), transfer, file))
-    if suffix in store.SUFFIXES and store.kind_of(file):
+    if suffix in HDF5_SUFFIXES and store.kind_of(file):
         content = store.read(file, KIND)
         data = content["data"] if transfer is None else linear(content["data"], transfer, file)
         geometry = Geometry(**content["geometry"])

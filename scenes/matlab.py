@@ -1,5 +1,7 @@
 """The array `LF` of MATLAB files of any version, and of other programs' HDF5 files."""
 
+import struct
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,9 @@ from rayspace.scenes.ray_space import RaySpace
 from rayspace.scenes.stored import description, foreign_scene, linear, parse_description
 
 _MOST_BYTES = 2**31 - 1024  # of one variable, before version 7.3
+# MathWorks' codes in those files: for text and for arrays of numbers, and the types in which their values are stored.
+_COMPRESSED, _COMPLEX = 15, 0x800
+_CLASSES, _TYPES = {4, *range(6, 16)}, {*range(1, 8), 9, 12, 13, 16, 17, 18}
 
 
 def is_our_mat(file: Path) -> bool:
@@ -39,7 +44,9 @@ def read_mat(file: Path, transfer: Transfer | None) -> RaySpace:
         shapes = {name: shape for name, shape, _ in scipy.io.whosmat(file)}
         name = _chosen(shapes, file)
         require_memory(shapes[name], np.float32, str(file))
-        content = scipy.io.loadmat(file, variable_names=[name, "rayspace", "disparity"], mat_dtype=True)
+        names = [name, "rayspace", "disparity"] if "rayspace" in shapes else [name]
+        _require_plain(file, names)
+        content = scipy.io.loadmat(file, variable_names=names, mat_dtype=True)
         stored = content[name]
         if "rayspace" in content:
             about = parse_description(content["rayspace"].item(), file)
@@ -62,6 +69,27 @@ def write_mat(scene: RaySpace, file: Path) -> None:
     content: dict[str, Any] = {"LF": scene.data, "rayspace": description(scene), "disparity": scene.disparity}
     with writing(file) as draft, draft.open("wb") as out:
         scipy.io.savemat(out, {name: value for name, value in content.items() if value is not None})
+
+
+def _require_plain(file: Path, names: list[str]) -> None:
+    """Refuse these variables unless they are real numbers or text. A wrong tag in them would crash SciPy."""
+    with file.open("rb") as stream:
+        pair = struct.Struct("<II" if stream.read(128).endswith(b"IM") else ">II")
+        while len(tag := stream.read(8)) == 8:
+            (kind, size), start = pair.unpack(tag), stream.tell()
+            head = stream.read(min(size, 4096))
+            head = zlib.decompressobj().decompress(head, 1024)[8:] if kind == _COMPRESSED else head
+            parts: list[tuple[int, bytes]] = []
+            while len(head) >= 8 and len(parts) < 4:  # flags, sizes, name and values
+                kind, length = pair.unpack(head[:8])
+                first, length = (4, kind >> 16) if kind >> 16 else (8, length)  # a few bytes share their tag's 8
+                parts.append((kind & 0xFFFF, head[first : first + length]))
+                head = head[-(-(first + length) // 8) * 8 :]
+            if len(parts) > 2 and (name := parts[2][1].decode("latin-1")) in names:
+                flags = pair.unpack(parts[0][1])[0]
+                if flags & _COMPLEX or flags & 0xFF not in _CLASSES or len(parts) < 4 or parts[3][0] not in _TYPES:
+                    raise RayspaceError(f"{file} is damaged, or its {name} is no array of real numbers")
+            stream.seek(start + size)
 
 
 def _chosen(shapes: Mapping[str, Shape], file: Path) -> str:

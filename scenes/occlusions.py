@@ -12,8 +12,8 @@ import numpy as np
 
 from rayspace.core.arrays import Array
 from rayspace.core.jit import kernel
-from rayspace.scenes.crosses import BLOCK, CAP, REACH, Cross, block_sums, cross_offsets, grey, score
-from rayspace.scenes.parallax import mismatch, rough_sweep
+from rayspace.scenes.crosses import BLOCK, CAP, REACH, Cross, cross_offsets, grey, score
+from rayspace.scenes.parallax import block_sums, mismatch, rough_sweep
 
 _TILE = 96
 _MOST_TILES = 16

@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rayspace.core import simd
+from rayspace.core import lanes, simd
 from rayspace.core.arrays import Array
 from rayspace.core.grid import Taps, linear_taps
 from rayspace.core.jit import helper, kernel
-from rayspace.core.threads import map_threads
+from rayspace.core.simd import LANES
+from rayspace.core.threads import map_threads, split
 from rayspace.scenes.ray_space import RaySpace
 
 LARGEST_DISPARITY = 32
@@ -39,28 +40,32 @@ def rough_sweep(views: Array, shifts: Array) -> Array:
     (height, width), reach = views.shape[1:], abs(shifts).max()
     # Shrunken views tell which disparities are present at all.
     shrink = _SHRINK if min(height, width) >= 16 * _SHRINK else 1
-    small = views[:, : height // shrink * shrink, : width // shrink * shrink]
-    small = small.reshape(len(views), height // shrink, shrink, -1, shrink).mean((2, 4))
+    small = block_sums(views[..., None], shrink) / shrink**2
     limit = min(LARGEST_DISPARITY, max(height, width) / 4 / reach) / shrink
     planes = np.arange(-math.ceil(limit * reach), math.ceil(limit * reach) + 1) / reach
-    coarse, contrast = _sweep(small, shifts, planes)
+    coarse, least = best_plane(cost := _costs(small, shifts, planes), planes)
+    contrast = cost.mean(0) - least
     low, high = shrink * np.quantile(coarse[contrast >= np.median(contrast)], (0.005, 0.995))
     planes = np.arange(math.floor((low - 1) * 2 * reach), math.ceil((high + 1) * 2 * reach) + 1) / (2 * reach)
-    return _sweep(views, shifts, planes[:: 1 + (len(planes) > 48)].copy())[0]
+    planes = planes[:: 1 + (len(planes) > 48)]
+    return best_plane(_costs(views, shifts, planes), planes)[0]
 
 
 def known_disparity(scene: RaySpace) -> Array:
-    """The true disparity if the ray space has it, and else the rough one.
+    """The true disparity where the ray space has it, and else the rough one.
 
     A black sky shows no parallax, so it counts as lying at the farthest surface, and not at infinity.
     """
     if scene.disparity is None:
         return rough_disparity(scene)
+    known = scene.disparity
+    if not (is_known := np.isfinite(known)).all():
+        known = np.where(is_known, known, rough_disparity(scene))
     if scene.geometry.is_metric:
-        sky = scene.disparity < scene.geometry.disparity(math.inf) + 1e-3
+        sky = known < scene.geometry.disparity(math.inf) + 1e-3
         if sky.any() and not sky.all() and not np.median(scene.view()[sky]):
-            return np.maximum(scene.disparity, scene.disparity[~sky].min())
-    return scene.disparity
+            return np.maximum(known, known[~sky].min())
+    return known
 
 
 def disparity_span(disparity: Array) -> tuple[float, float]:
@@ -76,28 +81,56 @@ def mismatch(
     mixing: Array,
     cap: float,
     taps: Callable[[Array], Taps] = linear_taps,
+    rows: slice = slice(None),
 ) -> Array:
     """How much the other views differ from the first, if all that it sees lies at `disparity`: one plane of a sweep.
 
     out[g] = Σₙ mixing[g, n]·min(Σ_c |views[n, c](· − disparity·shifts[n]) − views[0, c]|, cap), for float32 `views`
-    of the shape (N, C, H, W), which repeat their edges.
+    of the shape (N, C, H, W), which repeat their edges. The taps are linear or cubic. It gives only `rows`.
     """
     first, weight = taps(-disparity * shifts)
-    out = np.zeros((len(mixing), *views.shape[2:]), np.float32)
-    _mismatch(views, first, weight.astype(np.float32), mixing.astype(np.float32), np.float32(cap), out)
+    top, bottom, _ = rows.indices(views.shape[2])
+    out, tables = np.empty((len(mixing), bottom - top, views.shape[3]), np.float32), (weight, mixing)
+    weight, mixing = (np.array(table, np.float32, order="C") for table in tables)
+    _mismatch(np.ascontiguousarray(views), first, weight, mixing, np.float32(cap), top, out)
     return out
+
+
+def block_sums(pictures: Array, side: int) -> Array:
+    """(…, H, W, C) summed over its channels and over squares of `side` pixels. Any rest at the edges is left out."""
+    *lead, height, width, channels = pictures.shape
+    rows, cols, run = height // side, width // side, side * channels
+    bands = pictures[..., : rows * side, : cols * side, :].reshape(*lead, rows, side, cols * run).sum(-2)
+    return (bands.reshape(-1, run) @ np.ones(run, bands.dtype)).reshape(*lead, rows, cols)
 
 
 def best_plane(cost: Array, planes: Array) -> tuple[Array, Array]:
     """For each pixel the disparity of least cost, (planes, H, W), refined by a parabola; and that cost."""
-    best = cost.argmin(0).clip(1, len(planes) - 2)
-    before, at, after = (np.take_along_axis(cost, best[None] + step, 0)[0] for step in (-1, 0, 1))
-    fraction = ((before - after) / np.maximum(2 * (before + after - 2 * at), 1e-12)).clip(-1, 1)
-    return (planes[best] + fraction * (planes[1] - planes[0])).astype(np.float32), at
+    out = np.empty((2, *cost.shape[1:]), np.float32)
+    split(_best_plane, cost.shape[1], cost, planes.astype(np.float32), out, work_bytes=cost.nbytes)
+    return out[0], out[1]
 
 
-def _sweep(views: Array, shifts: Array, planes: Array) -> tuple[Array, Array]:
-    """The best of `planes` for each pixel, and by how much it beats the average plane."""
+@kernel
+def _best_plane(start: int, stop: int, cost: Array, planes: Array, out: Array) -> None:
+    count, _, width = cost.shape
+    best, least = np.empty(width, np.int32), np.empty(width, np.float32)
+    for i in range(start, stop):
+        best[:], least[:] = 0, np.inf
+        for plane in range(count):
+            row = cost[plane, i]
+            for j in range(width):
+                best[j] = np.int32(plane) if row[j] < least[j] else best[j]
+                least[j] = min(row[j], least[j])
+        for j in range(width):
+            k = min(max(best[j], 1), count - 2)
+            before, at, after = cost[k - 1, i, j], cost[k, i, j], cost[k + 1, i, j]
+            fraction = min(max((before - after) / max(2 * (before + after - 2 * at), 1e-12), -1), 1)
+            out[0, i, j], out[1, i, j] = planes[k] + fraction * (planes[1] - planes[0]), at
+
+
+def _costs(views: Array, shifts: Array, planes: Array) -> Array:
+    """Of each of `planes` at each pixel."""
     dv, du = shifts.T
     axes = np.array([(du < 0), (du > 0), (du == 0) & (dv < 0), (du == 0) & (dv > 0)]).reshape(2, 2, -1)
     arms = np.where(axes.any(2, keepdims=True), axes, axes[:, ::-1]).reshape(4, -1)  # a lone arm counts twice
@@ -105,76 +138,98 @@ def _sweep(views: Array, shifts: Array, planes: Array) -> tuple[Array, Array]:
     cost = np.empty((len(planes), *views.shape[1:]), np.float32)
 
     def score(plane: int) -> None:
-        _better_arms(mismatch(views[:, None], shifts, planes[plane], mixing, 0.1), cost[plane])
-        cost[plane] += np.float32(1e-5 * abs(planes[plane]))  # where nothing tells, prefer the focus plane
+        bias = 1e-5 * abs(planes[plane])  # where nothing tells, prefer the focus plane
+        _better_arms(mismatch(views[:, None], shifts, planes[plane], mixing, 0.1), bias, cost[plane])
 
     map_threads(score, range(len(planes)))
-    disparity, least = best_plane(cost, planes)
-    return disparity, cost.mean(0) - least
+    return cost
 
 
-@kernel
-def _smooth(image: Array, scratch: Array) -> None:
-    """Sum over a square window, in place."""
+@helper
+def _window_sum(image: Array, i: int, line: Array, out: Array) -> None:
+    """Row `i` of the sums over square windows."""
     height, width = image.shape
-    scratch[:] = 0
-    for i in range(height):
+    for j in range(0, width, LANES):
+        total = simd.full(image, 0)
         for step in range(-_RADIUS, _RADIUS + 1):
-            source, target = image[min(max(i + step, 0), height - 1)], scratch[i, _RADIUS:]
-            for j in range(width):
-                target[j] += source[j]
-    image[:] = 0
-    for i in range(height):
+            total = simd.fma(1.0, simd.load(image, min(max(i + step, 0), height - 1) * width + j, width - j), total)
+        simd.store(line, _RADIUS + j, LANES, total, False)
+    for j in range(0, width, LANES):
+        total = simd.full(image, 0)
         for step in range(2 * _RADIUS + 1):
-            source, target = scratch[i, step:], image[i]
-            for j in range(width):
-                target[j] += source[j]
+            total = simd.fma(1.0, simd.load(line, j + step, LANES), total)
+        simd.store(out, j, LANES, total, False)
 
 
 @kernel
-def _better_arms(arms: Array, cost: Array) -> None:
+def _better_arms(arms: Array, bias: float, cost: Array) -> None:
     """A point that is hidden on one side is seen on the other, so each axis counts the better of its two arms."""
     height, width = cost.shape
-    scratch = np.empty((height, width + 2 * _RADIUS), np.float32)
-    for arm in range(4):
-        _smooth(arms[arm], scratch)
-    cost[:] = 0
-    for arm in (0, 2):
-        for i in range(height):
-            one, other, target = arms[arm, i], arms[arm + 1, i], cost[i]
+    line, one, other = np.zeros((3, width + 2 * _RADIUS + LANES), np.float32)
+    for i in range(height):
+        target = cost[i]
+        target[:] = bias
+        for arm in (0, 2):
+            _window_sum(arms[arm], i, line, one)
+            _window_sum(arms[arm + 1], i, line, other)
             for j in range(width):
                 target[j] += min(one[j], other[j]) + np.float32(0.2) * max(one[j], other[j])
 
 
 @helper
-def _shifted_row(view: Array, i: int, first: Array, weight: Array, line: Array, row: Array) -> None:
-    """Row `i` of a view that is interpolated down and across by the same taps at each pixel."""
-    (height, width), taps = view.shape, weight.shape[1]
-    start, stop = min(max(-first[1], 0), len(line) - 1), min(max(width - first[1], 1), len(line))
-    line[:], row[:] = 0, 0
-    for t in range(taps):
-        if weight[0, t]:
-            at = min(max(i + first[0] + t, 0), height - 1) * width + min(max(first[1], 0), width - 1)
-            simd.add_scaled(line, start, view, at, stop - start, weight[0, t])
-    line[:start], line[stop:] = line[start], line[stop - 1]
-    for t in range(taps):
-        if weight[1, t]:
-            simd.add_scaled(row, 0, line, t, width, weight[1, t])
+def _shift_down(view: Array, i: int, first: Array, weight: Array, taps: int, line: Array) -> None:
+    """Row `i` of a view, interpolated down and moved across by whole pixels."""
+    (height, width), length = view.shape, view.shape[1] + taps
+    start, stop = min(max(-first[1], 0), length - 1), min(max(width - first[1], 1), length)
+    for j in range(start, stop, LANES):
+        total, col = simd.full(view, 0), min(max(first[1], 0), width - 1) + j - start
+        for t in range(taps):
+            at = min(max(i + first[0] + t, 0), height - 1) * width + col
+            total = simd.fma(simd.item(weight, t), simd.load(view, at, stop - j), total)
+        simd.store(line, j, LANES, total, False)
+    for j in range(start):
+        line[j] = line[start]
+    for j in range(stop, length):
+        line[j] = line[stop - 1]
+
+
+@helper
+def _errors(views: Array, n: int, i: int, first: Array, weight: Array, taps: int, lines: Array, errors: Array) -> None:
+    """Σ_c |view n − view 0| along row `i`. A constant number of `taps` unrolls."""
+    (_, channels, height, width), zero = views.shape, simd.full(views, 0)
+    for c in range(channels):
+        _shift_down(views[n, c], i, first, weight, taps, lines[c])
+    for j in range(0, width, LANES):
+        total = zero
+        for c in range(channels):
+            gap = simd.fma(-1.0, simd.load(views, (c * height + i) * width + j, width - j), zero)
+            for t in range(taps):
+                gap = simd.fma(simd.item(weight, taps + t), simd.load(lines, c * lines.shape[1] + j + t, LANES), gap)
+            total = simd.fma(1.0, simd.maximum(gap, simd.fma(-1.0, gap, zero)), total)
+        simd.store(errors, j, LANES, total, False)
 
 
 @kernel
-def _mismatch(views: Array, first: Array, weight: Array, mixing: Array, cap: float, out: Array) -> None:
-    count, channels, height, width = views.shape
-    line = np.empty(width + weight.shape[2], np.float32)
-    row, error = np.empty(width, np.float32), np.empty(width, np.float32)
+def _mismatch(views: Array, first: Array, weight: Array, mixing: Array, cap: float, top: int, out: Array) -> None:
+    count, (_, height, width), channels = len(views), out.shape, views.shape[1]
+    length = (width // LANES + 2) * LANES
+    lines, errors = np.zeros((channels, length), np.float32), simd.aligned(count * length, views.dtype)
+    members, sizes, most = np.empty(mixing.shape, np.int64), np.zeros(len(mixing), np.int64), simd.full(views, cap)
+    for group, n in np.ndindex(mixing.shape):
+        if n and mixing[group, n]:
+            members[group, sizes[group]] = n
+            sizes[group] += 1
     for i in range(height):
         for n in range(1, count):
-            error[:] = 0
-            for c in range(channels):
-                _shifted_row(views[n, c], i, first[n], weight[n], line, row)
-                reference = views[0, c, i]
-                for j in range(width):
-                    error[j] = min(error[j] + abs(row[j] - reference[j]), cap)
-            for group in range(len(mixing)):
-                if mixing[group, n]:
-                    simd.add_scaled(out, (group * height + i) * width, error, 0, width, mixing[group, n])
+            if weight.shape[2] == 2:
+                _errors(views, n, top + i, first[n], weight[n], 2, lines, errors[n * length :])
+            else:
+                _errors(views, n, top + i, first[n], weight[n], 4, lines, errors[n * length :])
+        for group in range(len(mixing)):
+            for j in range(0, width, LANES):
+                total = simd.full(views, 0)
+                for m in range(sizes[group]):
+                    n = simd.item(members, group * count + m)
+                    error = lanes.at_most(simd.load(errors, n * length + j, LANES), most)
+                    total = simd.fma(simd.item(mixing, group * count + n), error, total)
+                simd.store(out, (group * height + i) * width + j, width - j, total, False)

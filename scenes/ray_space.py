@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rayspace.core.arrays import Array, Shape, as_float
+from rayspace.core.arrays import Array, Shape, as_float, require_finite
 from rayspace.core.errors import RayspaceError
 from rayspace.core.transfer import decode
 from rayspace.scenes.geometry import Geometry
@@ -19,7 +19,7 @@ class RaySpace:
     Attributes:
         data: (V, U, H, W) or (V, U, H, W, C), float32 or float64. View (0, 0) is the top-left camera.
         geometry: Its shape and scale.
-        disparity: The true disparity of the centre view, (H, W), if it is known.
+        disparity: The true disparity of the centre view, (H, W), if it is known; NaN where it is not.
         coverage: In an estimate, how much of each view's cell the camera let through, (V, U), from 0 to 1.
     """
 
@@ -39,6 +39,8 @@ class RaySpace:
             raise RayspaceError(f"the data have the shape {self.data.shape}, but the geometry {self.geometry.shape}")
         self.disparity = _optional(disparity, "disparity", self.geometry.size)
         self.coverage = _optional(coverage, "coverage", self.geometry.views)
+        if self.coverage is not None:
+            require_finite(self.coverage, "coverage")
 
     def __repr__(self) -> str:
         return f"<RaySpace {'×'.join(map(str, self.shape))} {self.data.dtype}>"

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rayspace.core import simd
+from rayspace.core import lanes, simd
 from rayspace.core.arrays import Array
 from rayspace.core.errors import RayspaceError
 from rayspace.core.jit import frozen, helper, kernel
@@ -32,12 +32,15 @@ class ViewWarper:
             work_bytes=20 * self._maps.nbytes,
         )
 
-    def views(self, offset: tuple[float, float], still: float = 0.0) -> Array:
+    def views(self, offset: tuple[float, float], still: float = 0.0, spare: Array | None = None) -> Array:
         """Every view as seen from `offset`, (row, column) in view steps, beside it.
 
         Each point comes from the nearest view that sees it. What lies at the disparity `still` does not move.
+        `spare` is an earlier result, to write over.
         """
-        out = np.empty(self._shape, self._data.dtype).reshape(*self._shape[:4], -1)
+        if spare is None or not spare.flags.carray or (spare.shape, spare.dtype) != (self._shape, self._data.dtype):
+            spare = np.empty(self._shape, self._data.dtype)
+        out = spare.reshape(*self._shape[:4], -1)
         arguments = (self._data, self._disparity, self._maps, (float(offset[0]), float(offset[1]), float(still)), out)
         split(_warp, self._shape[0] * self._shape[1], *arguments, work_bytes=10 * out.nbytes)
         return out.reshape(self._shape)
@@ -50,8 +53,8 @@ def carry(disparity: Array, shift: ArrayLike, scale: Array | None = None, spread
     Each pixel is `spread` wider than it should be, so that the soft rim of a near surface moves with it.
     """
     (dv, du), moved = np.asarray(shift, np.float64), np.full(disparity.shape, -np.inf, np.float32)
-    factors = np.ones(disparity.shape, np.float32) if scale is None else np.array(scale, np.float32, order="C")
-    _project(np.array(disparity, np.float32, order="C"), dv, du, factors, float(spread), moved)
+    factors = np.require(np.empty((0, 0)) if scale is None else scale, np.float32, ["C", "W"])
+    _project(np.require(disparity, np.float32, ["C", "W"]), dv, du, factors, float(spread), moved)
     seen = moved > -np.inf
     _fill(moved, abs(du) >= abs(dv))
     return moved, seen
@@ -83,12 +86,12 @@ def sample(planes: Array, table: Array, y: float, x: float, colour: Array) -> No
     """`fetch` for one place, in kernels."""
     (channels, height, width), taps = planes.shape, 2 * _LOBES
     (upper, _, below), (left, _, beside) = between(y, height - taps), between(x, width - taps)
-    down, across = int(below * _PHASES + 0.5) * taps, simd.load_short(table, int(beside * _PHASES + 0.5) * taps, taps)
+    down, across = int(below * _PHASES + 0.5) * taps, lanes.load(table, int(beside * _PHASES + 0.5) * taps, taps)
     for c in range(channels):
-        first, sums = (c * height + int(upper) + 1) * width + int(left) + 1, simd.full_short(planes, 0)
+        first, sums = (c * height + int(upper) + 1) * width + int(left) + 1, lanes.full(planes, 0)
         for t in range(taps):
-            sums = simd.fma(simd.item(table, down + t), simd.load_short(planes, first + t * width, taps), sums)
-        colour[c] = simd.total(simd.fma(across, sums, simd.full_short(planes, 0)))
+            sums = simd.fma(simd.item(table, down + t), lanes.load(planes, first + t * width, taps), sums)
+        colour[c] = simd.total(across * sums)
 
 
 @kernel
@@ -113,12 +116,12 @@ def _project(disparity: Array, dv: float, du: float, scale: Array, spread: float
         for j in range(width):
             d = disparity[i, j]
             y, x = np.float32(i + 0.5 - d * dv), np.float32(j + 0.5 - d * du)
-            if not scale.size:
+            if not scale.size and not spread:
                 if 0 <= y < height and 0 <= x < width:
                     place = (np.uint32(y), np.uint32(x))
                     moved[place] = max(moved[place], d)
                 continue
-            factor = scale[i, j]
+            factor = scale[i, j] if scale.size else np.float32(1)
             half = factor * (1 + spread) / 2
             top, left = (y - height / 2) * factor + (height + 1) / 2, (x - width / 2) * factor + (width + 1) / 2
             for row in range(int(max(top - half, 0)), int(min(top + half, height))):
@@ -185,28 +188,48 @@ def _warp(
     start: int, stop: int, data: Array, disparity: Array, maps: Array, offset: tuple[float, ...], out: Array
 ) -> None:
     (rows, cols, height, width, channels), (dv, du, still) = out.shape, offset
-    moved = np.empty_like(disparity)
-    views = data.reshape(out.shape)
-    down = 1 if dv > 0 else -1
-    across = 1 if du > 0 else -1
+    moved, line = np.empty_like(disparity), np.empty(width * channels + 4, out.dtype)
+    y, x, sources, pixels = np.empty(width), np.empty(width), np.empty(width, np.int64), np.empty(width, np.int32)
+    down, across = 1 if dv > 0 else -1, 1 if du > 0 else -1
     neighbours = np.array([(0, across), (down, 0), (down, across), (0, -across), (-down, 0)])
     for view in range(start, stop):
         v, u = divmod(view, cols)
         _carry(disparity, v - rows // 2 + dv, u - cols // 2 + du, moved)
-        target = out[v, u]
         for i in range(height):
+            own, seen = moved[i], maps[v, u]
+            for j in range(width):  # `sees`, for the view itself, in a loop that vectorises
+                y[j], x[j], sources[j] = i + (own[j] - still) * dv, j + (own[j] - still) * du, view
+                inside = (y[j] > -0.5) & (y[j] < height - 0.5) & (x[j] > -0.5) & (x[j] < width - 0.5)
+                pixels[j] = np.int32(y[j] + 0.5) * width + np.int32(x[j] + 0.5) if inside else -1
             for j in range(width):
-                d = moved[i, j]
-                row, col, y, x = v, u, i + (d - still) * dv, j + (d - still) * du
-                for n in range(0 if sees(maps, v, u, y, x, d + _HIDDEN_PX) else len(neighbours)):
+                d = own[j]
+                if pixels[j] >= 0 and simd.item(seen, pixels[j]) <= d + _HIDDEN_PX:
+                    continue
+                for n in range(len(neighbours)):
                     dn, dm = neighbours[n, 0], neighbours[n, 1]
-                    if sees(maps, v + dn, u + dm, y - d * dn, x - d * dm, d + _HIDDEN_PX):
-                        row, col, y, x = v + dn, u + dm, y - d * dn, x - d * dm
+                    if sees(maps, v + dn, u + dm, y[j] - d * dn, x[j] - d * dm, d + _HIDDEN_PX):
+                        y[j], x[j], sources[j] = y[j] - d * dn, x[j] - d * dm, view + dn * cols + dm
                         break
-                (upper, lower, below), (left, right, beside) = between(y, height), between(x, width)
-                m, k = np.uint64(row), np.uint64(col)
-                for c in range(channels):
-                    top, bottom = views[m, k, upper, left, c], views[m, k, lower, left, c]
-                    top += beside * (views[m, k, upper, right, c] - top)
-                    bottom += beside * (views[m, k, lower, right, c] - bottom)
-                    target[i, j, c] = top + below * (bottom - top)
+            _bilinear(data, (height, width, channels), y, x, sources, line)
+            row = out[v, u, i]
+            for j in range(0, row.size, simd.LANES):
+                simd.store(row, j, row.size - j, simd.load(line, j, row.size - j), False)
+
+
+@helper
+def _bilinear(data: Array, shape: tuple[int, ...], y: Array, x: Array, sources: Array, line: Array) -> None:
+    """A row from places in the views `sources`, four channels at a time. It writes over those three arrays."""
+    height, width, channels = shape
+    right, lower = channels * (width > 1), width * channels * (height > 1)
+    for j in range(width):
+        row, col = min(max(y[j], 0), height - 1), min(max(x[j], 0), width - 1)
+        top, left = np.int32(min(row, max(height - 2, 0))), np.int32(min(col, max(width - 2, 0)))
+        y[j], x[j], sources[j] = row - top, col - left, ((sources[j] * height + top) * width + left) * channels
+    for c in range((channels - 1) // 4 * 4, -1, -4):  # what a vector holds beyond its pixel is written over later
+        for j in range(width):
+            at = sources[j] + c
+            count = 4 if at + right + lower + 4 <= len(data) else channels - c
+            above, below = lanes.load_colour(data, at, count), lanes.load_colour(data, at + lower, count)
+            above = simd.fma(x[j], lanes.load_colour(data, at + right, count) - above, above)
+            below = simd.fma(x[j], lanes.load_colour(data, at + lower + right, count) - below, below)
+            simd.store(line, j * channels + c, 4, simd.fma(y[j], below - above, above), False)

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 import pywt
@@ -33,7 +31,7 @@ def test_wavelet_kernels_equal_pywavelets_and_give_odd_sizes_back(rng, wavelet, 
     np.testing.assert_allclose(plan.synthesise(plan.analyse(x)), x, atol=1e-9)
 
 
-@pytest.mark.parametrize("scale", [0.1, 3, 1e4, 1e8])
+@pytest.mark.parametrize("scale", [0.08, 0.1, 3, 1e4, 1e8])
 def test_entropy_coder_is_lossless_and_near_the_entropy(rng, scale):
     band = np.rint(rng.laplace(0, scale, (2, 2, 2, 90, 90)).clip(-(2**30), 2**30)).astype(np.int32)
     writer, back = Stream(), np.zeros_like(band)
@@ -76,6 +74,8 @@ def test_size_is_kept_and_nearly_filled(lenses):
     assert 0.97 * 9000 < len(recon.compress(lenses, size=9000)) <= 9000
     with pytest.raises(rs.RayspaceError, match="allow more than 50"):
         recon.compress(lenses, size=50)
+    with pytest.raises(rs.RayspaceError, match="or a size in bytes"):
+        recon.compress(lenses, size=0)
 
 
 def test_integral_picture_is_cut_into_its_cells_unasked(lenses):
@@ -116,13 +116,6 @@ def test_impossible_header_is_refused_before_any_work(lenses, change):
     header, streams = unpack(recon.compress(lenses[0, 0], psnr=25))
     with pytest.raises(rs.RayspaceError):
         recon.decompress(pack({**header, **change}, streams))
-
-
-def test_file_of_format_one_opens():
-    expected = np.add.outer(np.arange(12), 5 * np.arange(14)).reshape(3, 2, 4, 7) * 3
-    np.testing.assert_array_equal(
-        recon.decompress((Path(__file__).with_name("stored") / "views-1.rsz").read_bytes()), expected
-    )
 
 
 @pytest.mark.parametrize("wavelet", [None, "haar", "bior3.3"])

@@ -1,18 +1,30 @@
 """The examples in the README and the docs run."""
 
 import re
-import shlex
+import shutil
 import tomllib
 from pathlib import Path
 
+import imageio.v3
+import numpy as np
 import pytest
-import typer
 
 import rayspace as rs
-from rayspace.cli.main import app
+from rayspace.core.pictures import write_picture
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+#: What makes long commands short. Experiments and clusters have tests of their own.
+SHORTER = {
+    r"(--minutes \d+|(?=--learn-pattern))": "--steps 1 --width 8 ",
+    r"--count \d+": "--count 2 --pixels 8",
+    r"^rayspace design \S+": r"\g<0> --effort 0.005",
+    r"--method (ksvd|csc)": r"\g<0> --atoms 8",
+    r"white.tif(?= --rig mask)": "mask-white.h5",
+    r"scenes/\*": "scenes/one",
+    r"^rayspace (experiment|.*--scheduler).*": "rayspace --help",
+}
+SMALL_STUDY = {"scenes": "scenes = 3", "pixels": "pixels = 24", "tolerance_scenes": "tolerance_scenes = 0"}
 
 
 def blocks(page, language):
@@ -37,24 +49,51 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
 
 
 def commands(page):
-    """The words of each rayspace command, less any redirection."""
-    lines = (line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("rayspace "))
-    return [shlex.split(line.partition(" > ")[0], comments=True)[1:] for line in lines]
+    return [line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("rayspace ")]
 
 
-def test_commands_of_the_readme_run(run):
+def _lenslet_frames():
+    rig = rs.Rig.preset("lenslet")
+    rs.rigs.save_raw(rig.shoot(rs.load("views")), "frames")
+    shutil.copytree("frames", ".", dirs_exist_ok=True)
+    Path("rig.toml").write_text(rs.rigs.preset_text("lenslet"), "utf-8")
+    Path("mask.toml").write_text(rs.rigs.preset_text("midpath-mask"), "utf-8")
+    rs.Rig.named("mask.toml").replace(lens={"f_number": 16}).shoot(np.ones((3, 3, 96, 96))).save("mask-white.h5")
+
+
+def _readers_files(text):
+    """What the commands take the reader to have."""
+    scene, coded = rs.load("views"), rs.Rig.preset("coded-aperture")
+    Path("rig.toml").write_text(rs.rigs.preset_text("coded-aperture"), "utf-8")
+    coded.shoot(scene).save("shot.h5")
+    for folder in ("lego_knights", "my-scenes/one", "scenes/one"):
+        rs.save(rs.scenes.random_ray_space((9, 9, 40, 40, 3)) if folder == "scenes/one" else scene, folder, bits=8)
+    write_picture("star.png", 255 * np.eye(5, dtype=np.uint8))
+    if "flowers.png" in text:
+        rays = rs.scenes.random_ray_space((14, 14, 32, 32, 3)).data
+        write_picture("flowers.png", rs.plots.displayed(rays.transpose(2, 0, 3, 1, 4).reshape(14 * 32, -1, 3)))
+    if "picture." in text:
+        rig = rs.Rig.preset("integral")
+        shot = rig.replace(lenslets={"count": 12}).shoot(rs.scenes.Scene.of(rs.scenes.Die(centre_mm=(0, 0, 85))))
+        picture = rs.plots.displayed(shot.electrons()[0] / rig.sensor.saturation_e)
+        for name in ("picture.jpg", "picture.png"):
+            imageio.v3.imwrite(name, picture)
+    if "white.tif" in text:
+        _lenslet_frames()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_commands_run(page, run):
     Path("scene").rename("views")
-    for words in commands(PAGES[0]):
-        status, output, _ = run(" ".join(words))
-        assert status == 0, words
-        if words[0] == "rig":
-            Path("rig.toml").write_text(output, "utf-8")
-
-
-def test_commands_of_the_docs_use_only_options_that_exist():
-    for words in (words for page in PAGES for words in commands(page)):
-        command = typer.main.get_command(app)
-        while hasattr(command, "commands"):
-            command = command.commands[words.pop(0)]
-        known = {name for parameter in command.params for name in parameter.opts + parameter.secondary_opts}
-        assert {word for word in words if re.match(r"--?[a-z]", word)} <= known
+    _readers_files("".join(commands(page)))
+    for line in commands(page):
+        for long, short in SHORTER.items():
+            line = re.sub(long, short, line)
+        line, _, target = line.partition("#")[0].partition(" > ")
+        if "learned" in line:
+            pytest.importorskip("torch")
+        status, output, errors = run(line.removeprefix("rayspace "))
+        assert status == 0, (line, errors)
+        if target:
+            small = re.sub(r"(?m)^(scenes|pixels|tolerance_scenes) = \d+", lambda key: SMALL_STUDY[key[1]], output)
+            Path(target.strip()).write_text(small.replace('["auto"]', '["direct"]'), "utf-8")

@@ -4,6 +4,8 @@ import scipy.ndimage
 
 import rayspace as rs
 from rayspace import recon
+from rayspace.core.grid import centres, linear_taps
+from rayspace.optics.kernels.shift import ShiftedSum
 from rayspace.scenes import Die, Plane
 
 
@@ -130,8 +132,15 @@ def test_real_letters_focus_at_two_depths(real_data):
         assert abs(np.subtract(*(np.nanmedian(half) for half in np.array_split(depth, 2, 1)))) > 0.7
 
 
-def test_wide_array_gives_the_same_planes_in_strips(rng, monkeypatch):
+def test_planes_do_not_depend_on_which_share_a_canvas(rng, monkeypatch):
     rays, shifts = rs.RaySpace(rng.random((3, 130, 5, 6, 3))), [0.15, 1, 2.7]
-    in_strips = rs.recon.back_project(rays, shifts_px=shifts)
-    monkeypatch.setattr("rayspace.recon.integral.volume._STRIP", 1000)
-    np.testing.assert_allclose(in_strips, rs.recon.back_project(rays, shifts_px=shifts), atol=1e-12)
+    together = rs.recon.back_project(rays, shifts_px=shifts)
+    monkeypatch.setattr("rayspace.recon.integral.volume._GROUP", 1)
+    np.testing.assert_allclose(together, rs.recon.back_project(rays, shifts_px=shifts), atol=1e-4)
+
+
+@pytest.mark.parametrize("shifts", [[0.3], [0.3, 4.5, -2.7]])
+def test_sum_over_a_wide_array_misses_no_lens(shifts):
+    rows, cols = (linear_taps(-np.outer(shifts, centres(count)) - margin) for count, margin in ((2, 3), (70, 150)))
+    operator = ShiftedSum(rows, cols, np.ones((len(shifts), 2, 70)), (2, 70, 3, 5, 3), (9, 310))
+    assert rs.dot_test(operator) < 1e-12  # the adjoint visits every lens

@@ -38,6 +38,8 @@ def test_layer_is_a_convolution_with_the_stored_weights(rng, name, side):
     patches = np.lib.stride_tricks.sliding_window_view(padded, (side, side), (1, 2))
     expected = np.einsum("kijcmn,omnc->kijo", patches, matrix.reshape(len(bias), side, side, -1)) + bias + add
     np.testing.assert_allclose(convolution.trained_layer(name, x, len(bias), side, add), expected, atol=1e-4)
+    planar = np.moveaxis(np.moveaxis(x, 3, 1).copy(), 1, 3)
+    np.testing.assert_allclose(convolution.trained_layer(name, planar, len(bias), side, add), expected, atol=1e-4)
 
 
 def test_weights_stay_small():
@@ -149,9 +151,11 @@ def test_torch_runs_the_same_network_and_training_writes_weights_like_ours(rng, 
         stored = dict(file)
     inputs = [rng.random(shape, np.float32) for shape in ((3, 16, 24, FEATURES), (3, 16, 24), (16, 24))]
     weights = default.Weights({name: torch.tensor(value).float() for name, value in stored.items()})
-    theirs = network.layers(torch, weights, *map(torch.tensor, inputs))
-    for ours, expected in zip(network.layers(np, convolution.trained_layer, *inputs), theirs, strict=True):
-        np.testing.assert_allclose(ours, expected, atol=2e-3)
+    features, *maps = inputs
+    theirs = network.layers(torch, weights, lambda _: torch.tensor(features), 1, *map(torch.tensor, maps))
+    alpha, layers = network.layers(np, convolution.trained_layer, lambda k: features[k : k + 1], 3, *maps)
+    np.testing.assert_allclose(alpha, theirs[0], atol=2e-3)
+    np.testing.assert_allclose(np.concatenate(layers), theirs[1][0], atol=2e-3)
 
     sample = default.example(1)
     default.train(tmp_path / "new.npz", 3, examples=lambda _: sample)

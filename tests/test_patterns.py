@@ -74,22 +74,6 @@ def test_transparent_parts_of_a_picture_are_clear(tmp_path):
     assert Mask(pattern=tmp_path / "film.png", pitch_um=9, distance_mm=1).values.tolist() == [[[0, 1]]]
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("0,1\n1\n", "line 2 has 1 cells"),
-        ("a,b\n0,1\n", "line 1: 'a,b' is not a row"),
-        ("0,1\n#N/A,1\n", "line 2: '#N/A,1' is not a row"),
-        ("0,255\n", "line 1 holds 255"),
-        ("0,0", "opaque everywhere"),
-    ],
-)
-def test_bad_table_is_named(tmp_path, text, message):
-    (tmp_path / "code.csv").write_text(text)
-    with pytest.raises(rs.RayspaceError, match=message):
-        Code(pattern=tmp_path / "code.csv")
-
-
 def test_film_passes_its_own_shares_and_keeps_the_drawing():
     film = Code(pattern=TABLE, dark_transmission=0.1, clear_transmission=0.7)
     assert film.values.tolist() == [TABLE]

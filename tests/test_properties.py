@@ -97,14 +97,32 @@ def test_damaged_file_opens_or_is_refused_in_one_line(tmp_path, rng, name):
     for length in (0, *rng.integers(len(sound) // 2, size=4)):
         path.write_bytes(sound[:length])
         assert not opens_or_refuses(READERS[name], path)
-    # Of HDF5 and MATLAB files only our JSON is spoilt, since their libraries can crash on a wrong byte of their own.
-    is_nested = path.suffix in (".h5", ".mat")
+    is_nested = path.suffix == ".h5"  # only our JSON is spoilt, since HDF5 can hang on a wrong byte of its own
     start, stop = re.search(rb'\{\s*"[ -~\n]*\}', sound).span() if is_nested else (0, len(sound))
     for _ in range(TRIES):
         data = np.frombuffer(sound, np.uint8).copy()
         data[rng.integers(start, stop, 2)] = rng.integers(*(32, 127) if is_nested else (0, 256), 2)
         path.write_bytes(data)
         opens_or_refuses(READERS[name], path)
+
+
+@pytest.mark.parametrize(("place", "bits"), [(145, 0x08), (184, 0x40), (185, 0xFF)])
+def test_wrong_tag_in_a_matlab_file_is_refused_and_does_not_crash_scipy(tmp_path, place, bits):
+    rs.save(np.ones((2, 2, 4, 4), np.float32), path := tmp_path / "a.mat")
+    data = bytearray(path.read_bytes())
+    data[place] ^= bits
+    path.write_bytes(data)
+    with pytest.raises(rs.RayspaceError, match="is damaged, or its LF is no array of real numbers"):
+        rs.load(path)
+
+
+def test_wrong_byte_in_the_tables_of_our_hdf5_fails_their_checksum(tmp_path):
+    rs.save(np.ones((2, 2, 4, 4), np.float32), path := tmp_path / "a.h5")
+    data = bytearray(path.read_bytes())
+    data[data.index(b"content\0") + 9] ^= 0xFF
+    path.write_bytes(data)
+    with pytest.raises(rs.RayspaceError, match="checksum"):
+        rs.load(path)
 
 
 @pytest.mark.parametrize("name", TYPED)
@@ -186,7 +204,7 @@ def test_wrong_request_is_refused_before_the_work(work, message):
 
 
 @pytest.mark.parametrize(
-    ("method", "copies"), [("auto", 0.9), ("least-squares", 7), ("tv", 17), (rs.recon.plug_and_play(np.maximum), 12)]
+    ("method", "copies"), [("auto", 0.9), ("least-squares", 5), ("tv", 12), (rs.recon.plug_and_play(np.maximum), 8)]
 )
 def test_method_that_cannot_fit_the_memory_is_refused_before_the_work(monkeypatch, method, copies):
     shot = rs.Rig.preset("photo").shoot(scene := np.ones((5, 5, 8, 8), np.float32), model="operator")

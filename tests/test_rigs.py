@@ -218,3 +218,10 @@ def test_relay_scales_the_pixels_angles_and_frees_them_of_their_package():
     assert (plain.pixels.cover_shift_mm, plain.least_distance_mm) == pytest.approx((0.2, 1))
     assert (relayed.pixels.cover_shift_mm, relayed.least_distance_mm) == (0, 0)
     assert np.tan(np.radians(relayed.pixels.half_angle_deg)) == pytest.approx(0.9)
+
+
+def test_gaps_in_a_true_disparity_map_are_filled_from_the_views():
+    scene, rig = rs.scenes.random_ray_space((5, 5, 48, 56, 3), seed=3), rs.Rig.preset("coded-aperture")
+    expected = rig.electrons(scene)
+    scene.disparity[10:30, 20:40] = np.nan
+    assert rs.psnr(rig.electrons(scene) / expected.max(), expected / expected.max()) > 45

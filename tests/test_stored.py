@@ -68,6 +68,19 @@ def test_raw_frame_opens_with_its_exposure(name):
     assert frame.time_s == 0.01
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_compressed_views_open(version):
+    expected = np.add.outer(np.arange(12), 5 * np.arange(14)).reshape(3, 2, 4, 7) * 3
+    np.testing.assert_array_equal(rs.recon.decompress((STORED / f"views-{version}.rsz").read_bytes()), expected)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_compressed_picture_with_long_runs_of_zeros_opens(version):
+    expected = np.zeros((40, 90), np.uint8)
+    expected[10:14, 50:57], expected[30, 5] = 200, 90
+    np.testing.assert_array_equal(rs.recon.decompress((STORED / f"picture-{version}.rsz").read_bytes()), expected)
+
+
 def test_dictionary_and_filters_open():
     atoms = rs.recon.Dictionary.load(STORED / "dictionary-1.h5")
     assert (atoms.atoms.ravel().tolist(), atoms.patch, atoms.sizes.tolist()) == ([*range(8)], (1, 1, 2, 2), [3, 4])

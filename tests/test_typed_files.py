@@ -116,13 +116,15 @@ def test_emptied_column_or_row_of_a_pattern_is_left_out_with_a_word(tmp_path, te
         ("1,0\n0,255", "line 2 holds 255"),
         ("1,0\n\n1", "line 3 has 1 cells"),
         ("my code\n1,0", "line 1: 'my code' is not a row of numbers"),
+        ("0,1\n#N/A,1\n", "line 2: '#N/A,1' is not a row"),
         ("", "holds no numbers"),
+        ("0,0", "opaque everywhere"),
     ],
 )
 def test_slip_in_a_pattern_is_named_with_its_line(tmp_path, text, message):
     (tmp_path / "code.csv").write_text(text)
     with pytest.raises(rs.RayspaceError, match=message):
-        read_pattern(tmp_path / "code.csv")
+        rs.optics.Code(pattern=tmp_path / "code.csv")
 
 
 def test_picture_of_zeros_and_ones_is_not_taken_for_a_nearly_opaque_mask(tmp_path):

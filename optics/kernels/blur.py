@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from rayspace.core import simd
 from rayspace.core.arrays import Array, Shape
@@ -112,7 +111,7 @@ class Blur(Operator):
             channels = spread.shape[1]
             turns = np.add.outer(np.arange(channels), np.arange(SHORT))[:, None] % channels
             values = spread[..., ::-sign, ::-sign][:, turns, taps[:, 1:2], taps[:, 2:]]
-            weights = _aligned(values.size, dtype).reshape(values.shape)
+            weights = simd.aligned(values.size, dtype).reshape(values.shape)
             weights[...] = values
             self._cache[dtype, sign] = (taps, weights)
         return self._cache[dtype, sign]
@@ -205,13 +204,6 @@ class _Frame(NamedTuple):
     transposed: bool
 
 
-@register_jitable
-def _aligned(size: int, dtype: np.dtype) -> Array:
-    """An empty array that starts on a cache line, as a load that straddles two takes twice as long."""
-    array = np.empty(size + 16, dtype)
-    return array[-np.int64(array.ctypes.data) % 64 // array.itemsize :][:size]
-
-
 @helper
 def _fill(sums: Array, to: int, length: int, x: Array, at: int, gains: Array, gain: int, low: int, high: int) -> None:
     """`length` elements: zeros, but from `low` to `high` those of `x`, times those of `gains` if it has any.
@@ -266,7 +258,7 @@ def _blur(
     wide, rim = math.ceil(line / strips / SHORT) * SHORT, math.ceil(radius * channels / 8) * 8
     stride = (math.ceil((wide + 2 * rim) / 16) | 1) * 16  # odd cache lines do not evict each other
     plane = (min(_ROWS, out_height + 3) + 2 * radius + 1) * stride + 2 * LANES
-    sums, done = _aligned(4 * plane, x.dtype), _aligned(4 * stride + LANES, x.dtype)
+    sums, done = simd.aligned(4 * plane, x.dtype), simd.aligned(4 * stride + LANES, x.dtype)
     before, zero = gains if transposed else gains[:0], simd.full(x, 0)
 
     # A row's sum is held at its middle, and a column's at its top.

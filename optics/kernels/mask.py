@@ -1,7 +1,7 @@
 """Sums of views, each seen through its own shadow of one mask."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from rayspace.core.jit import frozen, helper, kernel
 from rayspace.core.operator import Operator, Window, resized
 from rayspace.core.simd import LANES
 from rayspace.core.threads import split
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _BLOCK = 32768  # elements of each shot that stay in the cache while all the views pass
 _PASS = 3  # views read side by side
@@ -53,17 +56,12 @@ class MaskedSum(Operator):
 
     def white(self) -> Array:
         """The output for a ray space of ones, (K, H, W, the masks' channels), without that ray space."""
-        from scipy.sparse import csr_array
-
-        def matrix(cell: Array, weight: Array, cells: int) -> csr_array:
-            pixel = np.broadcast_to(np.arange(cell.shape[-2])[:, None], cell.shape)
-            return csr_array((weight.ravel(), (pixel.ravel(), cell.ravel())), (cell.shape[-2], cells))
-
         masks = self.masks.reshape(*self.masks.shape[:3], -1)
         images = np.zeros((*self.output_shape[:3], masks.shape[3]))
         for k, v in np.ndindex(self.weights.shape[:2]):
-            down = matrix(self.rows.cell[v], self.rows.weight[v], masks.shape[1])
-            across = matrix(self.cols.cell, self.cols.weight * self.weights[k, v, :, None, None], masks.shape[2])
+            down = sampling(self.rows.cell[v], self.rows.weight[v], masks.shape[1])
+            weights = np.hstack(list(self.cols.weight * self.weights[k, v, :, None, None]))
+            across = sampling(np.hstack(list(self.cols.cell)), weights, masks.shape[2])
             for c in range(masks.shape[3]):
                 images[k, ..., c] += down @ np.ascontiguousarray((across @ masks[k, ..., c].T).T)
         return images
@@ -86,6 +84,14 @@ class MaskedSum(Operator):
                 np.array(self.weights, dtype, order="C"),
             )
         return self._cache[dtype]
+
+
+def sampling(cell: Array, weight: Array, cells: int) -> "csr_array":
+    """The taps as a matrix, with a row for each place."""
+    from scipy.sparse import csr_array
+
+    starts = np.arange(0, cell.size + 1, cell.shape[-1])
+    return csr_array((weight.ravel(), cell.ravel(), starts), (len(starts) - 1, cells))
 
 
 @kernel

@@ -1,14 +1,9 @@
 """The gradients of a masked sum by its own tables."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from rayspace.core.arrays import Array
-from rayspace.optics.kernels.mask import MaskedSum
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from rayspace.optics.kernels.mask import MaskedSum, sampling
 
 
 def table_gradients(operator: MaskedSum, x: Array | None, y: Array) -> tuple[Array, Array]:
@@ -18,10 +13,10 @@ def table_gradients(operator: MaskedSum, x: Array | None, y: Array) -> tuple[Arr
     on_weights = np.empty(operator.weights.shape)
     used, rows = np.unique(operator.rows.cell, return_inverse=True)
     downs = [
-        _sampling(cell, weight.astype(y.dtype), len(used)).T
+        sampling(cell, weight.astype(y.dtype), len(used)).T
         for cell, weight in zip(rows.reshape(operator.rows.cell.shape), operator.rows.weight, strict=True)
     ]
-    across = _sampling(operator.cols.cell, operator.cols.weight.astype(y.dtype), masks.shape[2])
+    across = sampling(operator.cols.cell, operator.cols.weight.astype(y.dtype), masks.shape[2])
     for k, shot in enumerate(y.reshape(len(y), height, 1, width, -1)):
         # As in the kernel, `lines` are the used rows of the mask as each view column sees them.
         cells = masks[k, used].swapaxes(0, 1).reshape(masks.shape[2], -1).astype(y.dtype)
@@ -37,11 +32,3 @@ def table_gradients(operator: MaskedSum, x: Array | None, y: Array) -> tuple[Arr
         on_cells = across.T @ np.moveaxis(on_lines, 0, 2).reshape(view_cols * width, -1)
         on_masks[k, used] = on_cells.reshape(masks.shape[2], len(used), -1).swapaxes(0, 1)
     return on_masks.reshape(masks.shape), on_weights
-
-
-def _sampling(cell: Array, weight: Array, cells: int) -> "csr_array":
-    """The taps as a matrix, with a row for each place."""
-    from scipy.sparse import csr_array
-
-    starts = np.arange(0, cell.size + 1, cell.shape[-1])
-    return csr_array((weight.ravel(), cell.ravel(), starts), (len(starts) - 1, cells))

@@ -42,8 +42,10 @@ class MicroImages(Operator):
     def __init__(self, lenslets: Footprints, spread: Spread, shape: Shape, size: Shape) -> None:
         super().__init__(None, None, shape, (1, *size, *shape[4:]))
         chosen = _touching(lenslets, shape)
-        chosen = chosen[np.lexsort(lenslets.scene[chosen].T[::-1])]
-        self.lenslets, self.spread = Footprints(*(table[chosen] for table in lenslets)), spread
+        order = lenslets.scene[:, 0] * np.int64(shape[3] + lenslets.stencil.shape[1]) + lenslets.scene[:, 1]
+        chosen = chosen[order[chosen].argsort(kind="stable")]
+        self.lenslets, self.spread = Footprints(*(table.take(chosen, 0) for table in lenslets)), spread
+        self._first_rows = self.lenslets.scene[:, 0].copy()
         self._cache: dict[np.dtype, _Tables] = {}
 
     def _forward(self, x: Array, out: Array) -> None:
@@ -54,7 +56,9 @@ class MicroImages(Operator):
 
     def _window(self, rows: slice, cols: slice) -> Window:
         shape = resized(self.input_shape, 2, rows, cols)
-        moved = self.lenslets._replace(scene=self.lenslets.scene - (rows.start, cols.start))
+        near = self._first_rows.searchsorted((rows.start - self.lenslets.stencil.shape[1], rows.stop))
+        moved = Footprints(*(table[slice(*near)] for table in self.lenslets))
+        moved = moved._replace(scene=moved.scene - (rows.start, cols.start))
         corners = moved.sensor[_touching(moved, shape)].reshape(-1, 2)
         out_rows, out_cols = (
             reached(corner.min(initial=length), corner.max(initial=0) + table.shape[2], length)
@@ -70,14 +74,16 @@ class MicroImages(Operator):
 
         if dtype not in self._cache:
             (rows, cols, pupil, trim), lenslets = self.spread, self.lenslets
-            coarse = np.rint(lenslets.phase * ((len(trim) - 1) / len(rows)))
+            down, across = np.rint(lenslets.phase.T * ((len(trim) - 1) / len(rows)))
+            places = np.empty((len(down), 7), np.int32)
+            for column, values in enumerate([*lenslets.scene.T, *lenslets.sensor.T, *lenslets.phase.T]):
+                places[:, column] = values
+            places[:, 6] = down * len(trim) + across
             lit = rows.transpose(0, 2, 1) != 0
             first = lit.argmax(2)
             self._cache[dtype] = _Tables(
                 (*self.input_shape[2:4], *self.output_shape[1:3], math.prod(self.input_shape[4:])),
-                np.hstack([lenslets.scene, lenslets.sensor, lenslets.phase, coarse @ [[len(trim)], [1]]]).astype(
-                    np.int32
-                ),
+                places,
                 np.array(lenslets.stencil, dtype, order="C"),
                 np.array(pupil, dtype, order="C"),
                 padded(trim.reshape(-1, *trim.shape[2:])),
@@ -91,7 +97,8 @@ class MicroImages(Operator):
 
 def _touching(lenslets: Footprints, shape: Shape) -> Array:
     """The lenslets whose stencil overlaps the ray space."""
-    return np.flatnonzero(((lenslets.scene > -lenslets.stencil.shape[1]) & (lenslets.scene < shape[2:4])).all(1))
+    (rows, cols), taps = lenslets.scene.T, lenslets.stencil.shape[1]
+    return np.flatnonzero((rows > -taps) & (rows < shape[2]) & (cols > -taps) & (cols < shape[3]))
 
 
 class _Tables(NamedTuple):

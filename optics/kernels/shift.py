@@ -54,6 +54,9 @@ class ShiftedSum(Operator):
         (height, width), (out_height, out_width) = self.input_shape[2:4], self.output_shape[1:3]
         # A shift past the whole row reads only zeros, so no line needs a wider margin than that.
         offset = self.cols.samples.clip(-out_width, width) * channels
+        factor = np.empty((*self.weights.shape, offset.shape[2]), dtype)
+        for n in range(offset.shape[2]):  # NumPy is slow along a short last axis
+            np.multiply(self.weights, self.cols.weight[:, None, :, n], out=factor[..., n])
         return _Tables(
             height,
             width * channels,
@@ -62,7 +65,7 @@ class ShiftedSum(Operator):
             np.array(self.rows.first, np.int64, order="C"),
             np.array(self.rows.weight, dtype, order="C"),
             np.array(offset, np.int64, order="C"),
-            np.array(self.weights[..., None] * self.cols.weight[:, None], dtype, order="C"),
+            factor,
         )
 
 
@@ -101,7 +104,7 @@ def _gather(lines: Array, j: int, places: Array, place: int, factors: Array, fac
 @helper
 def _add_row(t: _Tables, x: Array, y: Array, scratch: tuple[Any, ...], band: Shape, place: Shape) -> None:
     """Add row r of the views (v, u0) to (v, u1) to the rows `band` of every plane."""
-    lines, stride, margin, beyond, in_lines, in_x = scratch
+    lines, stride, margin, beyond, in_lines, in_x, near = scratch
     r, v, u0, u1 = place
     shots, view_rows, view_cols, taps = t.factor.shape
     view, terms = t.height * t.width, (u1 - u0) * taps
@@ -124,10 +127,25 @@ def _add_row(t: _Tables, x: Array, y: Array, scratch: tuple[Any, ...], band: Sha
                         simd.prefetch(x, source + u * view + j + 8 * LANES)
                     total = _gather(x, source + j, in_x, places, t.factor, factors, terms)
                 else:
-                    total = _gather(lines, j, in_lines, places, t.factor, factors, terms)
+                    at = 2 * (k * near.shape[1] + j // LANES)
+                    skipped = max(simd.item(near, at) - u0, 0) * taps
+                    rest = min(simd.item(near, at + 1) - u0, u1 - u0) * taps - skipped
+                    total = _gather(lines, j, in_lines, places + skipped, t.factor, factors + skipped, rest)
                 for n in range(low, high):
                     target, count = (k * t.out_height + top - n) * t.out_width + j, t.out_width - j
                     simd.store(y, target, count, simd.fma(t.share[k, v, n], total, simd.load(y, target, count)), False)
+
+
+@kernel
+def _near(t: _Tables) -> Array:
+    """The first and the last view column, plus one, that reach each vector of each plane. In a wide array few do."""
+    near = np.zeros((len(t.offset), -(-t.out_width // LANES), 2), np.int64)
+    near[:, :, 0] = t.offset.shape[1]
+    for k, u, n in np.ndindex(t.offset.shape):
+        offset = int(t.offset[k, u, n])
+        for j in range(max(-offset, 0) // LANES, min((t.width - offset) // LANES + 1, near.shape[1])):
+            near[k, j, 0], near[k, j, 1] = min(near[k, j, 0], u), u + 1
+    return near
 
 
 @kernel
@@ -138,7 +156,8 @@ def _forward(start: int, stop: int, t: _Tables, x: Array, y: Array) -> None:
     for k, u, n in np.ndindex(t.offset.shape):
         in_lines[k, u, n] += u * stride + margin
         in_x[k, u, n] += u * t.height * t.width
-    scratch = (np.zeros(view_cols * stride, x.dtype), stride, margin, max(t.offset.max(), 0) + LANES, in_lines, in_x)
+    lines, beyond = np.zeros(view_cols * stride, x.dtype), max(t.offset.max(), 0) + LANES
+    scratch = (lines, stride, margin, beyond, in_lines, in_x, _near(t))
     for k in range(shots):
         y[(k * t.out_height + start) * t.out_width : (k * t.out_height + stop) * t.out_width] = 0
     group, block = (_PASS, _BLOCK) if shots <= 2 else (view_cols, 1)

@@ -11,10 +11,11 @@ from rayspace.core.arrays import Array, Shape, as_shape, require_finite, require
 from rayspace.core.errors import RayspaceError
 from rayspace.core.jit import kernel
 from rayspace.core.metrics import decibels
-from rayspace.core.threads import map_threads, serial_blas
-from rayspace.recon.codec.components import principal_axes, rotated
+from rayspace.core.threads import copied, filled, in_blocks, map_threads, serial_blas, split
+from rayspace.core.vectors import add, dot
+from rayspace.recon.codec.components import principal_axes, rotate, rotations
 from rayspace.recon.codec.container import pack, unpack
-from rayspace.recon.codec.entropy import Stream
+from rayspace.recon.codec.entropy import QUIET, Stream
 from rayspace.recon.codec.layouts import LARGEST_AXIS, Layout, candidates, with_shear
 from rayspace.recon.codec.wavelets import Plan, checked_wavelet
 
@@ -47,7 +48,7 @@ def compress(
         raise RayspaceError(
             f"can compress pictures and ray spaces of {', '.join(_WHITE)}, not {stored.dtype} {stored.shape}"
         )
-    if (psnr is None) == (size is None) or not (size or 1) > 0 or (psnr is not None and not 0 < psnr <= _HIGHEST_PSNR):
+    if (psnr is None) == (size is None) or not (0 < psnr <= _HIGHEST_PSNR if psnr is not None else (size or 0) >= 1):
         raise RayspaceError(f"give either a PSNR, above 0 and up to {_HIGHEST_PSNR} dB, or a size in bytes")
     source, white = require_finite(stored, "the array").reshape(_with_channels(stored.shape)), _WHITE[stored.dtype.name]
     wavelet = checked_wavelet(str(wavelet)).name
@@ -94,12 +95,13 @@ def decompress_with_header(data: bytes) -> tuple[Array, dict[str, Any]]:
         header, streams = unpack(data)
         shape, dtype, layout = as_shape(header["shape"], "the shape"), header["dtype"], Layout(*header["layout"])
         planes = as_shape(layout.planes_shape(_with_channels(shape)), "the layout")
-        step = float(header["step"])
+        step, quiet = float(header["step"]), int(header.get("quiet", 0))  # version 1 has no runs
         _ = _WHITE[dtype]
         if (
             len(planes) != 5
             or max(planes[:3]) > LARGEST_AXIS
             or len(streams) != 4
+            or not 0 <= quiet <= 512
             or not 0 < step < math.inf > abs(layout.shear)
         ):
             raise ValueError("impossible sizes")
@@ -115,7 +117,7 @@ def decompress_with_header(data: bytes) -> tuple[Array, dict[str, Any]]:
         [np.zeros((length, length), np.int32) for length in planes[:3]]
         for _ in range(plan.basis_of(len(bands) - 1) + 1)
     ]
-    _exchange([Stream(stream) for stream in streams], bases, bands)
+    _exchange([Stream(stream, quiet) for stream in streams], bases, bands)
     with serial_blas():
         return _restore(plan, layout, bases, bands, step, _with_channels(shape), np.dtype(dtype)).reshape(shape), header
 
@@ -138,13 +140,13 @@ def _exchange(streams: list[Stream], bases: list[list[Array]], bands: list[Array
 def _restore(
     plan: Plan, layout: Layout, bases: list[list[Array]], bands: list[Array], step: float, shape: Shape, dtype: np.dtype
 ) -> Array:
-    def values(index: int) -> Array:
-        return rotated(np.multiply(bands[index], step, dtype=np.float32), bases[plan.basis_of(index)], inverse=True)
-
-    planes = plan.synthesise(map_threads(values, range(len(bands) - 1, -1, -1))[::-1])
+    """The array behind the whole numbers `bands`, whose memory it takes."""
+    values, turns = [band.view(np.float32) for band in bands], list(map(rotations, bases))
+    rotate(bands, [turns[plan.basis_of(index)] for index in range(len(bands))], step, values)
+    planes = plan.synthesise(values)
     if dtype.kind == "u":
-        planes = np.rint(planes, out=planes).clip(0, _WHITE[dtype.name], out=planes)
-    return np.ascontiguousarray(layout.from_planes(planes.astype(dtype, copy=False), shape))
+        planes = filled(np.empty(planes.shape, dtype), lambda part: np.rint(part).clip(0, _WHITE[dtype.name]), planes)
+    return np.ascontiguousarray(layout.from_planes(planes, shape), dtype)
 
 
 class _Encoder:
@@ -157,14 +159,17 @@ class _Encoder:
                 f"this layout has {max(planes.shape[:3])} planes along one axis, and the limit is {LARGEST_AXIS}"
             )
         self.layout, self._source, self._plan = layout, source, Plan.of(planes.shape, wavelet)
-        bands = self._plan.analyse(np.ascontiguousarray(planes).astype(np.float32))
+        self.bands = bands = self._plan.analyse(copied(planes, np.float32))
         groups = [self._plan.basis_of(index) for index in range(len(bands))]
         self._bases = map_threads(
             lambda group: principal_axes([b for b, g in zip(bands, groups, strict=True) if g == group]),
             range(groups[-1] + 1),
         )
-        self.bands = map_threads(lambda index: rotated(bands[index], self._bases[groups[index]]), range(len(bands)))
-        self._sample = np.concatenate([band.reshape(-1)[:: 1 + 16 * (source.size > 1 << 18)] for band in self.bands])
+        turns = [[matrix.T for matrix in rotations(bases)] for bases in self._bases]
+        rotate(bands, [turns[group] for group in groups], 1, bands)
+        self._numbers = [np.empty(band.shape, np.int32) for band in bands]
+        stride = 1 if source.size <= 1 << 18 else 17 if source.size <= 1 << 23 else 67
+        self._sample = np.concatenate([band.reshape(-1)[::stride] for band in bands])
         self._errors: dict[float, float] = {}
 
     def cost(self, step: float) -> float:
@@ -177,39 +182,44 @@ class _Encoder:
 
     def guessed_error(self, step: float) -> float:
         """The mean squared error of a sample of the coefficients, which the transform nearly keeps."""
-        return float(np.mean((step * _quantised(self._sample, step) - self._sample) ** 2))
+        numbers = np.empty(len(self._sample), np.int32)
+        _quantise(0, len(numbers), self._sample, step, numbers)
+        gaps = add(numbers.astype(np.float32), -1.0, self._sample, keep=step)
+        return dot(gaps, gaps) / len(gaps)
 
     def error(self, step: float) -> float:
         """The mean squared error of the decoded array."""
+
+        def squares(first: Array, second: Array) -> float:
+            gaps = np.subtract(first, second, dtype=np.float32)
+            return dot(gaps, gaps)
+
         if step not in self._errors:
-            restored = _restore(
-                self._plan, self.layout, self._bases, self._numbers(step), step, self._source.shape, self._source.dtype
-            )
-            pairs = zip(np.array_split(restored, 16), np.array_split(self._source, 16), strict=True)
-            squares = map_threads(
-                lambda pair: np.square(np.subtract(*pair, dtype=np.float32)).sum(dtype=np.float64), pairs
-            )
-            self._errors[step] = float(sum(squares)) / restored.size
+            source, numbers = self._source, self._quantised(step)
+            restored = _restore(self._plan, self.layout, self._bases, numbers, step, source.shape, source.dtype)
+            self._errors[step] = sum(in_blocks(squares, restored, source)) / source.size
         return self._errors[step]
 
     def file(self, header: dict[str, Any], step: float) -> bytes:
         streams = [Stream() for _ in range(4)]
-        _exchange(streams, self._bases, self._numbers(step))
-        return pack({**header, "step": step}, [stream.finish() for stream in streams])
+        _exchange(streams, self._bases, self._quantised(step))
+        return pack({**header, "step": step, "quiet": QUIET}, [stream.finish() for stream in streams])
 
-    def _numbers(self, step: float) -> list[Array]:
-        return map_threads(lambda band: _quantised(band.reshape(-1), step).reshape(band.shape), self.bands)
+    def _quantised(self, step: float) -> list[Array]:
+        """The bands in whole steps, until the next call."""
+        for band, numbers in zip(self.bands, self._numbers, strict=True):
+            split(_quantise, band.size, band.reshape(-1), step, numbers.reshape(-1), work_bytes=2 * band.nbytes)
+        return self._numbers
 
 
 @kernel
-def _quantised(values: Array, step: float) -> Array:
+def _quantise(start: int, stop: int, values: Array, step: float, numbers: Array) -> None:
     """Rounding leans toward zero, which is cheaper to code."""
-    numbers, scale = np.empty(len(values), np.int32), np.float32(1 / step)
+    values, numbers, scale = values[start:stop], numbers[start:stop], np.float32(1 / step)
     for i in range(len(values)):
         size = min(abs(values[i]) * scale + np.float32(0.42), np.float32(2**30))
         whole = np.int32(size) if size >= 1.1 else 0
         numbers[i] = -whole if values[i] < 0 else whole
-    return numbers
 
 
 def _best_layout(source: Array, wavelet: str, step: float) -> Layout:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rayspace.core.errors import RayspaceError
 
-_SIGNATURE, _VERSION = b"\x89RSZ", 1
+_SIGNATURE, _VERSION = b"\x89RSZ", 2
 _START = struct.Struct("<4sBI")
 
 
@@ -26,7 +26,7 @@ def unpack(data: bytes) -> tuple[dict[str, Any], list[bytes]]:
         raise RayspaceError("this is not a file that rayspace compressed")
     if not body or zlib.crc32(body) != checksum:
         raise RayspaceError("the compressed file is cut short or altered: its checksum does not match")
-    if version != _VERSION:
+    if not 1 <= version <= _VERSION:
         raise RayspaceError(
             f"the compressed file has format version {version}; it is damaged, or needs a later rayspace"
         )

@@ -7,6 +7,7 @@ import scipy.fft
 
 from rayspace.core.arrays import Array, Shape
 from rayspace.core.grid import centres
+from rayspace.core.threads import copied
 
 LARGEST_AXIS = 256  # along which components are sought
 
@@ -43,8 +44,10 @@ class Layout(NamedTuple):
         """The inverse of `to_planes`."""
         array = _rolled(planes, -self.shear).transpose((3, 4, 0, 1, 2) if self.swapped else (0, 1, 3, 4, 2))
         if len(shape) == 5:
-            return array
-        return array.swapaxes(1, 2).reshape(array.shape[0] * array.shape[2], -1, shape[2])[: shape[0], : shape[1]]
+            return copied(array)
+        return copied(array.swapaxes(1, 2)).reshape(array.shape[0] * array.shape[2], -1, shape[2])[
+            : shape[0], : shape[1]
+        ]
 
 
 def candidates(array: Array) -> list[Layout]:

@@ -88,7 +88,18 @@ class Plan(NamedTuple):
 @helper
 def _filtered(source: Array, places: Array, at: int, taps: Array, count: int, start: simd.Vector) -> simd.Vector:
     """start + Σ taps[n]·source[places[n] + at :]."""
-    for n in range(len(taps)):
+    if count >= SHORT and len(taps) == 5:  # the default wavelet's lengths, as constants that unroll
+        return _terms(source, places, at, taps, 5, SHORT, start)
+    if count >= SHORT and len(taps) == 10:
+        return _terms(source, places, at, taps, 10, SHORT, start)
+    return _terms(source, places, at, taps, len(taps), count, start)
+
+
+@helper
+def _terms(
+    source: Array, places: Array, at: int, taps: Array, terms: int, count: int, start: simd.Vector
+) -> simd.Vector:
+    for n in range(terms):
         start = simd.fma(simd.item(taps, n), simd.load_short(source, simd.item(places, n) + at, count), start)
     return start
 

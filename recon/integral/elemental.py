@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from rayspace.core.arrays import Array
 from rayspace.core.errors import RayspaceError, unknown
 from rayspace.core.grid import linear_taps
+from rayspace.core.threads import copied
 from rayspace.optics.kernels.mix import ViewMix
 from rayspace.optics.kernels.warp import Mesh, Warp
 from rayspace.recon.integral.grid import Grid
@@ -81,7 +82,7 @@ def to_ray_space(
         image[None, None]
     )
     cells = rectified.reshape(rows, side, cols, side, *image.shape[2:]).swapaxes(1, 2)
-    data = np.ascontiguousarray(_oriented(cells, orientation))
+    data = copied(_oriented(cells, orientation))
     if pitch_mm is None or gap_mm is None:
         return RaySpace(data)
     return RaySpace(data, Geometry(data.shape, pitch_mm, side * gap_mm / pitch_mm if pitch_mm > 0 else 1, math.inf))
@@ -90,7 +91,9 @@ def to_ray_space(
 def to_picture(rays: RaySpace, orientation: Orientation = "upright") -> Array:
     """The views side by side, (V·H, U·W[, C])."""
     rows, cols, height, width = rays.shape[:4]
-    return _oriented(rays.data, orientation).swapaxes(1, 2).reshape(rows * height, cols * width, *rays.shape[4:])
+    return copied(_oriented(rays.data, orientation).swapaxes(1, 2)).reshape(
+        rows * height, cols * width, *rays.shape[4:]
+    )
 
 
 def orthoscopic(rays: RaySpace) -> Array:
@@ -103,7 +106,7 @@ def orthoscopic(rays: RaySpace) -> Array:
 
 def sub_images(rays: RaySpace) -> RaySpace:
     """One pixel from under each lens makes an orthographic view, whose disparity is linear in depth; and back."""
-    data = np.ascontiguousarray(np.moveaxis(rays.data, (0, 1), (2, 3)))
+    data = copied(np.moveaxis(rays.data, (0, 1), (2, 3)))
     return RaySpace(
         data,
         Geometry(data.shape, projection="orthographic" if rays.geometry.projection == "perspective" else "perspective"),

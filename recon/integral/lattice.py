@@ -16,7 +16,7 @@ from rayspace.core.threads import get_threads
 from rayspace.recon.integral.borders import from_borders, from_content
 from rayspace.recon.integral.grid import LEAST_PITCH_PX, SYMMETRY_DEG, Grid
 from rayspace.recon.integral.shading import fitted, from_shading
-from rayspace.recon.integral.waves import power_spectrum, relative, vertex
+from rayspace.recon.integral.waves import channel_mean, power_spectrum, relative, vertex
 
 _PART = 2048  # the side of the part in which the lattice is sought, before it is fitted to the whole
 _NOT_FOUND = "found no lattice of lenses; give a white frame, or for an integral image its pitch in pixels"
@@ -36,7 +36,7 @@ def find_grid(picture: ArrayLike, *, pitch_px: float | None = None, shaded: bool
     With `pitch_px`, only the rotation and the offset are sought. A `shaded` picture is known to be a white frame or a
     raw lenslet frame: a small lit part is then enough, and the content is never taken for the lattice.
     """
-    grey = np.atleast_3d(as_picture(picture)).mean(2, dtype=np.float32)
+    grey = channel_mean(np.atleast_3d(as_picture(picture)))
     part = _brightest_part(grey)
     guesses = _repeats(grey[part], pitch_px, shaded)
     rough, width = guesses[0], round(2 * guesses[0].pitch_px)

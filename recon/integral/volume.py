@@ -4,19 +4,22 @@ import dataclasses
 import math
 
 import numpy as np
+import scipy.fft
 import scipy.ndimage
 from numpy.typing import ArrayLike
 
-from rayspace.core.arrays import Array, finite_floats, require_memory
+from rayspace.core.arrays import Array, Shape, finite_floats, require_memory
 from rayspace.core.errors import RayspaceError
 from rayspace.core.grid import Taps, centres, linear_taps
+from rayspace.core.smoothing import gaussian, smoothed
 from rayspace.core.threads import map_threads
+from rayspace.core.vectors import add
 from rayspace.optics.kernels.shift import ShiftedSum
 from rayspace.optics.kernels.warp import Mesh, Warp
-from rayspace.recon.integral.waves import vertex
+from rayspace.recon.integral.waves import channel_mean, vertex
 from rayspace.scenes.ray_space import RaySpace
 
-_STRIP = 48  # columns of lenses
+_GROUP = 8  # planes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,9 +41,9 @@ class Volume:
     def nearest_planes(self) -> tuple[Array, Array]:
         """The sharpest plane at each pixel, as a fractional index, and whether anything is sharp there."""
         count = len(self.planes)
-        best, peak = self.sharpness.argmax(0), self.sharpness.max(0)
-        before, after = (
-            np.take_along_axis(self.sharpness, (best + step).clip(0, count - 1)[None], 0)[0] for step in (-1, 1)
+        best = np.array(map_threads(lambda row: row.argmax(0), self.sharpness.swapaxes(0, 1)))
+        before, peak, after = (
+            np.take_along_axis(self.sharpness, (best + step).clip(0, count - 1)[None], 0)[0] for step in (-1, 0, 1)
         )
         return (best + vertex(before, peak, after)).clip(0, count - 1), peak > 0.05 * np.quantile(peak, 0.995)
 
@@ -63,8 +66,7 @@ def back_project(rays: RaySpace, depths_mm: ArrayLike | None = None, *, shifts_p
 
     They cover the lens array, with as many pixels for each lens as the nearest plane resolves.
     """
-    shifts = _shifts(rays, depths_mm, shifts_px)
-    return _on_array(rays, _projected(rays.data, shifts), shifts)
+    return _planes(rays.data, _shifts(rays, depths_mm, shifts_px))
 
 
 def reconstruct_volume(
@@ -74,16 +76,17 @@ def reconstruct_volume(
 
     The planes are put in order, as a depth is interpolated between neighbours. A sorted list keeps its own.
     """
-    grey = rays.data.reshape(*rays.shape[:4], -1).mean(4)
-    detail = grey - scipy.ndimage.gaussian_filter(grey, max(rays.shape[2] / 16, 1), axes=(2, 3))
+    grey = channel_mean(rays.data.reshape(*rays.shape[:4], -1))
+    detail = add(grey, -1.0, smoothed(grey, gaussian(max(rays.shape[2] / 16, 1))))
     if depths_mm is None and shifts_px is None:
         shifts_px = _present_shifts(detail, planes)
     shifts = _shifts(rays, depths_mm, shifts_px)
     shifts = np.sort(shifts) if shifts[0] < shifts[-1] else -np.sort(-shifts)
-    energy = _on_array(rays, _projected(detail, shifts) ** 2, shifts)
-    sharpness = scipy.ndimage.gaussian_filter(energy, max(1.5 * energy.shape[1] / rays.shape[0], 2), axes=(1, 2))
+    energy = _planes(detail, shifts, squared=True)
+    sharpness = smoothed(energy, gaussian(max(1.5 * energy.shape[1] / rays.shape[0], 2)))
+    del energy
     depths = rays.geometry.depth_mm(shifts) if rays.geometry.is_metric else None
-    return Volume(back_project(rays, shifts_px=shifts), shifts, depths, sharpness)
+    return Volume(_planes(rays.data, shifts), shifts, depths, sharpness)
 
 
 def _shifts(rays: RaySpace, depths_mm: ArrayLike | None, shifts_px: ArrayLike | None) -> Array:
@@ -102,68 +105,75 @@ def _present_shifts(detail: Array, count: int) -> Array:
     """Evenly spaced shifts around those at which neighbouring elemental images agree best."""
     side = detail.shape[3]
     tried = np.arange(side // 4 + 1)
-    pairs = [(detail, 1, 3)] * (detail.shape[1] > 1) + [(detail, 0, 2)] * (detail.shape[0] > 1)
     agreement = np.zeros((*detail.shape[:2], len(tried)))
-    for views, lens_axis, pixel_axis in pairs:
-        spectra = np.fft.rfft(views, 2 * side, pixel_axis)
-        cross = (spectra * np.roll(spectra, -1, lens_axis).conj()).sum(5 - pixel_axis)
-        agreement += np.fft.irfft(cross, 2 * side, 2)[..., tried]
+
+    def compare(row: int) -> None:
+        own = detail[row]
+        neighbours = [(np.roll(own, -1, 0), 2)] * (len(own) > 1) + [(detail[(row + 1) % len(detail)], 1)] * (
+            len(detail) > 1
+        )
+        for other, axis in neighbours:
+            cross = scipy.fft.rfft(own, 2 * side, axis) * scipy.fft.rfft(other, 2 * side, axis).conj()
+            agreement[row] += scipy.fft.irfft(cross.sum(3 - axis), 2 * side)[:, tried]
+
+    map_threads(compare, range(len(detail)))
     weights, best = agreement.max(2).clip(0).ravel() + 1e-30, tried[agreement.argmax(2)].ravel()
     low, high = np.quantile(best, (0.03, 0.97), weights=weights, method="inverted_cdf")
     first = max(low - 1, low / 2, 0.15)
     return np.linspace(first, max(high, first) + 1, count)
 
 
-def _projected(views: Array, shifts: Array) -> Array:
-    """The mean of the shifted views on a canvas of their own pixels, which is as large as the nearest plane needs."""
-    size = [
-        math.ceil(shifts.max() * (count - 1)) + length + 2
-        for count, length in zip(views.shape[:2], views.shape[2:4], strict=True)
+def _planes(views: Array, shifts: Array, *, squared: bool = False) -> Array:
+    """The planes, or their squares, across the lens array. A few at a time share a canvas just large enough."""
+    per_lens, largest = min(max(math.ceil(shifts.max()), 2), 8), _canvas(views.shape, shifts)
+    shape = (len(shifts), *(per_lens * count for count in views.shape[:2]), *views.shape[4:])
+    require_memory((2, *shape), views.dtype, "the planes")
+    require_memory((2 * _GROUP, *largest, *views.shape[4:]), views.dtype, "the nearest planes")
+    planes, views = np.empty(shape, views.dtype), np.ascontiguousarray(views)
+    for first in range(0, len(shifts), _GROUP):
+        some = shifts[first : first + _GROUP]
+        rows, cols = (own + (most - own) % 2 for own, most in zip(_canvas(views.shape, some), largest, strict=True))
+        canvases = _projected(views, some, (rows, cols), squared)
+        _onto_array(canvases, some / per_lens, planes[first : first + _GROUP])
+    return planes
+
+
+def _canvas(shape: Shape, shifts: Array) -> list[int]:
+    return [
+        math.ceil(shifts.max() * (count - 1)) + length + 2 for count, length in zip(shape[:2], shape[2:4], strict=True)
     ]
-    require_memory((3 * len(shifts), *size, *views.shape[4:]), views.dtype, "the planes")
-    taps = [
+
+
+def _projected(views: Array, shifts: Array, size: tuple[int, int], squared: bool) -> Array:
+    """The mean of the shifted views on a canvas of their own pixels."""
+    rows, cols = (
         linear_taps(-shifts[:, None] * centres(count) - (outer - length) / 2)
         for count, length, outer in zip(views.shape[:2], views.shape[2:4], size, strict=True)
-    ]
-
-    def overlap(along: Taps, length: int, outer: int) -> Array:
-        pixel = along.samples[..., None] + np.arange(outer)
-        return np.maximum(np.einsum("kvt,kvtn->kn", along.weight, (pixel >= 0) & (pixel < length)), 1).astype(
-            views.dtype
-        )
-
-    planes = _summed(views, taps[0], taps[1], (size[0], size[1]))
-    down, across = map(overlap, taps, views.shape[2:4], size)
-    rows = planes.reshape(len(shifts), size[0], -1)
-    map_threads(
-        lambda k: np.divide(rows[k], np.outer(down[k], across[k].repeat(math.prod(views.shape[4:]))), out=rows[k]),
-        range(len(shifts)),
     )
-    return planes
+    weights = np.broadcast_to(1.0, (len(shifts), *views.shape[:2]))
+    canvases = ShiftedSum(rows, cols, weights, views.shape, size).forward(views)
+
+    def overlap(taps: Taps, k: int, axis: int) -> Array:
+        pixels = np.arange(views.shape[2 + axis]) - taps.samples[k, ..., None]
+        counts = np.bincount(pixels.ravel(), taps.weight[k].repeat(pixels.shape[2]), size[axis])
+        return 1 / np.maximum(counts, 1).astype(views.dtype)
+
+    def average(k: int) -> None:
+        lines = canvases[k].reshape(size[0], -1)
+        lines *= overlap(rows, k, 0)[:, None]
+        lines *= overlap(cols, k, 1).repeat(math.prod(views.shape[4:]))
+        if squared:
+            lines *= lines
+
+    map_threads(average, range(len(shifts)))
+    return canvases
 
 
-def _summed(views: Array, rows: Taps, cols: Taps, size: tuple[int, int]) -> Array:
-    """The kernel takes each lens along the whole canvas, so a wide array goes in strips with narrow canvases."""
-    count, lenses = cols.first.shape
-    if lenses <= 2 * _STRIP:
-        return ShiftedSum(rows, cols, np.ones((count, *views.shape[:2])), views.shape, size).forward(views)
-    planes = np.zeros((count, *size, *views.shape[4:]), views.dtype)
-    for strip in (slice(first, first + _STRIP) for first in range(0, lenses, _STRIP)):
-        first, weight = cols.first[:, strip], cols.weight[:, strip]
-        starts = np.maximum(-first.max(1) - 1, 0)
-        width = int((-first.min(1) - starts).max()) + views.shape[3]
-        part = _summed(views[:, strip], rows, Taps(first + starts[:, None], weight), (size[0], width))
-        for plane, own, start in zip(planes, part, starts, strict=True):
-            plane[:, start : start + width] += own[:, : size[1] - start]
-    return planes
-
-
-def _on_array(rays: RaySpace, planes: Array, shifts: Array) -> Array:
+def _onto_array(canvases: Array, scales: Array, out: Array) -> None:
     """Magnify each plane by its depth, so that a place is the same in all of them."""
-    per_lens = min(max(math.ceil(shifts.max()), 2), 8)
-    size = tuple(per_lens * count for count in rays.geometry.views)
-    step, order = max(size), np.arange(len(shifts))
+    size = out.shape[1:3]
+    step, order = max(size), np.arange(len(scales))
     corners = np.moveaxis(np.indices((2, 2)), 0, -1) * step - (np.array(size) - 1) / 2
-    knots = corners * (shifts / per_lens)[:, None, None, None] + (np.array(planes.shape[1:3]) - 1) / 2
-    warp = Warp(order, order, Mesh(np.insert(knots, 2, 1, axis=-1), step), (1, *planes.shape), (len(shifts),), size)
-    return warp.forward(planes[None])
+    knots = corners * scales[:, None, None, None] + (np.array(canvases.shape[1:3]) - 1) / 2
+    mesh = Mesh(np.insert(knots, 2, 1, axis=-1), step)
+    Warp(order, order, mesh, (1, *canvases.shape), (len(scales),), size).forward(canvases[None], out)

@@ -9,25 +9,36 @@ import scipy.ndimage
 
 from rayspace.core.arrays import Array
 from rayspace.core.grid import centres
-from rayspace.core.threads import get_threads
+from rayspace.core.threads import filled, get_threads, map_threads
 from rayspace.recon.integral.grid import Grid, scaled
 
 BLOCKS = 10  # along each side: a pattern of the lenses keeps its phase in all of them
 
 
+def channel_mean(light: Array) -> Array:
+    """The mean over the last axis, as float32. NumPy's own is slow over so short a one."""
+    return filled(
+        np.empty(light.shape[:-1], np.float32), lambda *parts: sum(parts) / len(parts), *np.moveaxis(light, -1, 0)
+    )
+
+
 def local_mean(values: Array, width: int) -> Array:
     """The mean of the pixels nearby that have the same place in a 2×2 tile, and so the same colour in any mosaic."""
     local = np.empty_like(values)
-    for row, col in np.ndindex(2, 2):
-        local[row::2, col::2] = scipy.ndimage.uniform_filter(values[row::2, col::2], width // 2 | 1, axes=(0, 1))
+
+    def smooth(place: tuple[int, ...]) -> None:
+        part = np.s_[place[0] :: 2, place[1] :: 2]
+        scipy.ndimage.uniform_filter(values[part], width // 2 | 1, local[part], axes=(0, 1))
+
+    map_threads(smooth, np.ndindex(2, 2))
     return local
 
 
 def relative(values: Array, width: int) -> Array:
     """Each value against the mean around it, so that dark parts of a picture count as much as bright ones."""
-    local = abs(local_mean(values, width))
-    local += 1e-3 * local.max() + 1e-30
-    return np.minimum(values / local, 8) - 1
+    local = local_mean(values, width)
+    least = 1e-3 * max(local.max(), -local.min()) + 1e-30
+    return filled(local, lambda own, mean: np.minimum(own / (abs(mean) + least), 8) - 1, values, local)
 
 
 def power_spectrum(values: Array) -> Array:

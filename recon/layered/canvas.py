@@ -9,8 +9,8 @@ import scipy.fft
 from rayspace.core.arrays import Array, Shape
 from rayspace.core.grid import Taps, centres, cubic_taps
 from rayspace.core.operator import Operator
+from rayspace.core.vectors import dot
 from rayspace.optics.kernels.shift import ShiftedSum
-from rayspace.recon.cg import dot
 
 
 class Canvas:

@@ -1,18 +1,23 @@
 """What each view sees of a stack of partly transparent pictures."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rayspace.core import simd
 from rayspace.core.arrays import Array, Shape
 from rayspace.core.grid import centres, cubic_taps
 from rayspace.core.jit import helper, kernel
 from rayspace.core.simd import LANES
-from rayspace.core.threads import split
+from rayspace.core.threads import map_threads, split
 
 _CLEAR = 2e-3  # a row of a plane that is nowhere more opaque is skipped
 
 
-def composite(alpha: Array, layers: Array, disparities: Array, corner: tuple[int, int], shape: Shape) -> Array:
+def composite(
+    alpha: Array, layers: Sequence[Sequence[ArrayLike]], disparities: Array, corner: tuple[int, int], shape: Shape
+) -> Array:
     """Lay `layers`, (K, N, rows, columns), over one another from the first to the last: (N, V, U, H, W).
 
     Each is shifted by its disparity with cubic taps, and continues its edges.
@@ -22,8 +27,14 @@ def composite(alpha: Array, layers: Array, disparities: Array, corner: tuple[int
         cubic_taps(first + disparities[:, None] * centres(views))
         for first, views in zip(corner, shape[:2], strict=True)
     )
-    stack = np.concatenate([alpha[:, None], alpha[:, None] * layers], 1, dtype=np.float32)
-    out = np.empty((layers.shape[1], *shape[:4]), np.float32)
+    stack = np.empty((len(alpha), 1 + len(layers[0]), *alpha.shape[1:]), np.float32)
+
+    def premultiply(k: int) -> None:
+        for target, values in zip(stack[k], [1, *layers[k]], strict=True):
+            np.multiply(alpha[k], values, out=target)
+
+    map_threads(premultiply, range(len(stack)))
+    out = np.empty((len(layers[0]), *shape[:4]), np.float32)
     tables = (rows.first, rows.weight.astype(np.float32), cols.first, cols.weight.astype(np.float32))
     split(_composite, shape[2], stack, stack[:, 0].max(2) > _CLEAR, tables, out, work_bytes=len(stack) * out.nbytes)
     return out

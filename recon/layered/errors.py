@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rayspace.core import simd
+from rayspace.core import lanes, simd
 from rayspace.core.arrays import Array
 from rayspace.core.grid import centres
 from rayspace.core.jit import helper, kernel
@@ -24,8 +24,9 @@ class ErrorCovariance:
     """
 
     def __init__(self, spread: Array, disparity: Array, colours: Array, own: float) -> None:
-        self._maps, self._colours, self._own = (spread, disparity), colours.astype(spread.dtype), spread.dtype.type(own)
-        self._surfaces = np.empty((*spread.shape, len(colours)), spread.dtype)
+        self._maps, self._own = (spread, disparity), spread.dtype.type(own)
+        self._colours = np.pad(colours, (0, -len(colours) % 4)).astype(spread.dtype)  # to whole vectors
+        self._surfaces = np.empty((*spread.shape, len(self._colours)), spread.dtype)
         down, across = (centres(views, 2 / max(*spread.shape[:2], 2)) for views in spread.shape[:2])
         likeness = np.kron(*(np.exp(-(np.subtract.outer(at, at) ** 2) / 1.1) for at in (down, across)))
         strengths, modes = np.linalg.eigh((1 - own) * likeness)
@@ -34,7 +35,7 @@ class ErrorCovariance:
 
     def apply(self, rays: Array) -> Array:
         """The covariance times a ray space, in place."""
-        flat = rays.reshape(self._surfaces.shape)
+        flat = rays.reshape(*self._surfaces.shape[:4], -1)
 
         def carry(to_surfaces: bool) -> None:
             arguments = (self._maps, self._own, flat, self._surfaces, to_surfaces)
@@ -53,43 +54,58 @@ def _carry(
     start: int, stop: int, maps: tuple[Array, ...], own: float, rays: Array, surfaces: Array, back: bool
 ) -> None:
     """If `back`, add each ray to where the centre view has its surface. Else give it what lies there, and its own."""
-    channels = rays.shape[4]
+    (rows, cols, height, width, channels), (spread, disparity), padded = rays.shape, maps, surfaces.shape[4]
+    places, shares = np.empty((4, width), np.int32), np.empty((5, width), rays.dtype)
+    line = np.empty(width * channels + 4, rays.dtype)
     for view in range(start, stop):
+        v, u = divmod(view, cols)
+        surface, steps = surfaces[v, u], (np.float32(v - (rows - 1) / 2), np.float32(u - (cols - 1) / 2))
         if back:
-            surfaces[divmod(view, rays.shape[1])] = 0
-        if channels != 3:
-            _carry_view(view, maps, own, rays, surfaces, channels, back)
-        elif back:  # constants unroll
-            _carry_view(view, maps, own, rays, surfaces, 3, True)
-        else:
-            _carry_view(view, maps, own, rays, surfaces, 3, False)
+            surface[:] = 0
+        for i in range(height):
+            _footprints(i, height, padded, steps, disparity[v, u, i], spread[v, u, i], own, places, shares)
+            row = rays[v, u, i]
+            # A last vector takes in some of the next pixel, which the padded colours then ignore.
+            for c in range(padded - 4, -1, -4):
+                for j in range(width):
+                    value = lanes.load_colour(row, j * channels + c, row.size - j * channels - c)
+                    total = simd.fma(simd.item(shares, 4 * width + j), value, lanes.full_colour(row, 0))
+                    for n in range(4):
+                        place, share = simd.item(places, n * width + j) + c, simd.item(shares, n * width + j)
+                        if back:
+                            simd.store(
+                                surface, place, 4, simd.fma(share, value, lanes.load_colour(surface, place, 4)), False
+                            )
+                        else:
+                            total = simd.fma(share, lanes.load_colour(surface, place, 4), total)
+                    if not back:
+                        simd.store(line, j * channels + c, 4, total, False)
+            if not back:
+                for j in range(0, row.size, simd.LANES):
+                    simd.store(row, j, row.size - j, simd.load(line, j, row.size - j), False)
 
 
 @helper
-def _carry_view(
-    view: int, maps: tuple[Array, ...], own: float, rays: Array, surfaces: Array, channels: int, back: bool
+def _footprints(
+    i: int,
+    height: int,
+    step: int,
+    view: tuple[float, float],
+    disparity: Array,
+    spread: Array,
+    own: float,
+    places: Array,
+    shares: Array,
 ) -> None:
-    (rows, cols, height, width, _), (spread, disparity) = rays.shape, maps
-    dv, du = np.float32(view // cols - (rows - 1) / 2), np.float32(view % cols - (cols - 1) / 2)
-    first = view * height * width
-    for i in range(height):
-        for j in range(width):
-            ray = first + i * width + j
-            d, size = simd.item(disparity, ray), simd.item(spread, ray)
-            upper, lower, below = between(np.float32(i) + d * dv, height)
-            left, right, beside = between(np.float32(j) + d * du, width)
-            top, bottom = (first + np.int64(upper) * width) * channels, (first + np.int64(lower) * width) * channels
-            one, other = np.int64(left) * channels, np.int64(right) * channels
-            low, high = size * below, size - size * below
-            places = (top + one, top + other, bottom + one, bottom + other)
-            shares = (high - high * beside, high * beside, low - low * beside, low * beside)
-            for c in range(channels):
-                value = simd.item(rays, ray * channels + c)
-                total = own * size * size * value
-                for n in range(4):
-                    there = simd.item(surfaces, places[n] + c)
-                    if back:
-                        simd.put(surfaces, places[n] + c, there + shares[n] * value)
-                    total += shares[n] * there
-                if not back:
-                    simd.put(rays, ray * channels + c, total)
+    """For each ray of a row: the four places around its surface, their shares, and last its own."""
+    width = len(spread)
+    for j in range(width):
+        upper, lower, below = between(np.float32(i) + disparity[j] * view[0], height)
+        left, right, beside = between(np.float32(j) + disparity[j] * view[1], width)
+        top, bottom, one, other = np.int32(upper) * width, np.int32(lower) * width, np.int32(left), np.int32(right)
+        places[0, j], places[1, j] = (top + one) * step, (top + other) * step
+        places[2, j], places[3, j] = (bottom + one) * step, (bottom + other) * step
+        low, high = spread[j] * below, spread[j] - spread[j] * below
+        shares[0, j], shares[1, j] = high - high * beside, high * beside
+        shares[2, j], shares[3, j] = low - low * beside, low * beside
+        shares[4, j] = own * spread[j] * spread[j]

@@ -1,6 +1,7 @@
 """What the network reads of a sweep. No feature depends on the camera's kind, the scene's units or its channels."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ COST, CHANGE, SHARPENING = 0, 24, 27
 class Reading(NamedTuple):
     """The K planes of a sweep, on the part of the canvas that the views see."""
 
-    features: Array  # (K, rows, columns, FEATURES)
+    features: Callable[[int], Array]  # of plane k, (1, rows, columns, FEATURES), made when they are asked for
     blend: Array  # (bands, rows, columns): the mean of the pictures' first BANDS bands, by evidence
     scale: Array  # (rows, columns): the contrast around each place
     disparities: Array
@@ -47,9 +48,8 @@ def read(fitter: PlaneFitter, planes: list[Plane]) -> Reading:
     shared = bands(detail, math.inf)
     shared += [np.log(typical * fitter.unit / variance) / 3 + 1, np.log(noise / variance) / 3 + 1]
     shared += [np.log(variance / prior.contrast) / 3]
-    features = np.empty((*shares.shape, FEATURES), np.float32)
 
-    def describe(k: int) -> None:
+    def describe(k: int) -> Array:
         plane, (count, energy, *sides, down, across) = planes[k], planes[k].clues[seen]
         maps = [excess[k], np.log(plane.local[seen] / typical), 2 * shares[k], in_front[k]]
         maps += [_squashed(mean_place - places[k], 2), _squashed(places[k] / 2, 2)]
@@ -58,13 +58,13 @@ def read(fitter: PlaneFitter, planes: list[Plane]) -> Reading:
         maps += [excess_in_views[k], 2 * in_views[k], math.log(np.mean(shares[k] * in_views[k]) + 1e-4) / 3 + 1]
         maps += shared + bands(pictures[k, :BANDS] - blend)
         maps += bands(prior.bands(plane.coefficients[:BANDS] * plane.sharpening[:BANDS])[seen])
-        whole = np.broadcast_arrays(*maps)
-        for top in range(0, len(scale), 8):  # rows at a time stay in the cache while they are transposed
-            features[k, top : top + 8] = np.array([one[top : top + 8] for one in whole], np.float32).transpose(1, 2, 0)
+        features = np.empty((1, FEATURES, *scale.shape), np.float32)
+        for target, one in zip(features[0], maps, strict=True):
+            target[...] = one
+        return np.moveaxis(features, 1, 3)
 
-    map_threads(describe, range(len(planes)))
     rows, cols = (first - part.start for first, part in zip(canvas.corner, seen[1:], strict=True))
-    return Reading(features, blend, scale, disparities, (rows, cols), pictures[:, BANDS:].copy(), prior)
+    return Reading(describe, blend, scale, disparities, (rows, cols), pictures[:, BANDS:].copy(), prior)
 
 
 def _squashed(values: Any, limit: float) -> Any:

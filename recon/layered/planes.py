@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
-import scipy.ndimage
 
 from rayspace.core.arrays import Array
 from rayspace.core.grid import linear_taps
 from rayspace.core.jit import frozen, kernel
 from rayspace.core.operator import Operator
+from rayspace.core.smoothing import gaussian, smoothed
 from rayspace.core.threads import split
-from rayspace.recon.cg import dot
+from rayspace.core.vectors import dot
 from rayspace.recon.layered.canvas import Canvas, PicturePrior
 from rayspace.recon.problem import Problem
 from rayspace.recon.survey import Survey
@@ -38,7 +38,7 @@ class Plane(NamedTuple):
 
 def blur(images: Array, sigma: float) -> Array:
     """A Gaussian blur of the last two axes."""
-    return scipy.ndimage.gaussian_filter(images, sigma, truncate=2.5, axes=(-2, -1))
+    return smoothed(images, gaussian(sigma, 2.5))
 
 
 def weighed_channels(ray_space: Array, weights: Array) -> Array:

@@ -3,8 +3,10 @@
 import numpy as np
 
 from rayspace.core.arrays import Array
-from rayspace.core.threads import serial_blas
+from rayspace.core.threads import map_threads, serial_blas
+from rayspace.core.vectors import add
 from rayspace.recon.layered import network
+from rayspace.recon.layered.canvas import PicturePrior
 from rayspace.recon.layered.compositing import composite
 from rayspace.recon.layered.convolution import trained_layer
 from rayspace.recon.layered.features import Reading, read
@@ -36,22 +38,31 @@ def study(problem: Problem) -> tuple[Reading, Array]:
 
 
 def _solve(problem: Problem) -> Array:
+    prior, sight = _first_guess(problem)
+    return add(sight.estimate, 1.0, remainder(problem, prior, sight))
+
+
+def _first_guess(problem: Problem) -> tuple[PicturePrior, Sight]:
     """Each step lets go of the last one's arrays, which are as large as the tile's rays."""
     shape, dtype = problem.geometry.shape, problem.measurements.dtype
     reading, mean = study(problem)
-    prior, sight = reading.prior, _seen(reading, shape)
+    prior, seen = reading.prior, _seen(reading, shape)
     del reading
-    estimate = (sight[2:].reshape(len(prior.axes), -1).T @ prior.axes.T).reshape(shape)
-    estimate += mean
-    disparity, log_variance = sight[:2].astype(dtype)
-    del sight
-    estimate += remainder(problem, prior, Sight(estimate, np.exp(log_variance / 2), disparity))
-    return estimate
+    estimate, (disparity, spread) = np.empty(shape, dtype), np.empty((2, *shape[:4]), dtype)
+
+    def unpack(view: tuple[int, ...]) -> None:
+        maps = seen[:, view[0], view[1]]
+        disparity[view], spread[view] = maps[0], np.exp(maps[1] / 2)
+        colours = maps[2:].reshape(len(mean), -1).T @ prior.axes.T
+        np.add(colours.reshape(shape[2], -1), np.tile(mean, shape[3]), out=estimate[view].reshape(shape[2], -1))
+
+    map_threads(unpack, np.ndindex(shape[:2]))
+    return prior, Sight(estimate, spread, disparity)
 
 
 def _seen(reading: Reading, shape: tuple[int, ...]) -> Array:
     """The disparity, the log variance and the bands of every ray, (2 + C, V, U, H, W)."""
-    alpha, layers = network.layers(np, trained_layer, reading.features, reading.blend, reading.scale)
-    disparities = np.broadcast_to(reading.disparities.astype(np.float32)[:, None, None, None], layers[:, :1].shape)
-    layers = np.concatenate([disparities, layers, reading.faint], 1)
-    return composite(alpha, layers, reading.disparities, reading.corner, shape)
+    disparities = reading.disparities
+    alpha, batches = network.layers(np, trained_layer, reading.features, len(disparities), reading.blend, reading.scale)
+    layers = [[d, *own[0], *faint] for d, own, faint in zip(disparities.tolist(), batches, reading.faint, strict=True)]
+    return composite(alpha, layers, disparities, reading.corner, shape)

@@ -9,6 +9,8 @@ from rayspace.core.arrays import Array, finite_floats, require_finite, require_m
 from rayspace.core.errors import RayspaceError
 from rayspace.core.grid import Taps, centres, cubic_taps
 from rayspace.core.progress import track
+from rayspace.core.threads import map_threads, serial_blas
+from rayspace.core.vectors import add
 from rayspace.optics.kernels.shift import ShiftedSum
 from rayspace.recon.render.apertures import Aperture, transmission, view_weights
 from rayspace.recon.render.depth import Surfaces
@@ -70,10 +72,8 @@ def focal_stack(
     offsets = [centres(count, 1 / count) for count in weights.shape[1::2]]
     still = float(planes.mean())  # what lies there is not resampled, and so stays sharpest
     warper = _warper(scene) if parts > 1 else None
-    light, share = (
-        np.zeros((len(planes), *scene.shape[2:]), scene.data.dtype),
-        np.zeros((len(planes), *scene.shape[2:4])),
-    )
+    light, down, across = np.zeros((len(planes), *scene.shape[2:]), scene.data.dtype), [], []
+    views = summed = None
     for row, col in track(np.argwhere(weights.any((0, 2))).tolist(), "Summing views"):
         offset, part = (offsets[0][row], offsets[1][col]), weights[:, row, :, col]
         rows, cols = (
@@ -81,10 +81,18 @@ def focal_stack(
             for count, steps in zip(scene.geometry.views, offset, strict=True)
         )
         operator = ShiftedSum(rows, cols, np.array([part] * len(planes)), scene.shape, scene.geometry.size)
-        light += operator.forward(warper.views(offset, still) if warper else scene.data)
-        share += _inside(rows, scene.shape[2]).mT @ part @ _inside(cols, scene.shape[3])
-    # Near the border some views have run out of pixels, and the others make up for them.
-    light /= np.where(share > 1e-3, share, np.inf).reshape(share.shape + (1,) * (light.ndim - 3))
+        views = warper.views(offset, still, views) if warper else scene.data
+        add(light, 1.0, summed := operator.forward(views, summed))
+        down.append(_inside(rows, scene.shape[2]).mT @ part)
+        across.append(_inside(cols, scene.shape[3]))
+
+    def even_out(k: int) -> None:  # near the border some views have run out of pixels, and the others make up for them
+        share = np.hstack([one[k] for one in down]) @ np.vstack([one[k] for one in across])
+        rows = light[k].reshape(len(share), -1)
+        rows /= np.where(share > 1e-3, share, np.inf).astype(rows.dtype).repeat(scene.geometry.channels, 1)
+
+    with serial_blas():
+        map_threads(even_out, range(len(planes)))
     return light
 
 

@@ -4,13 +4,14 @@ A plane sweep lets each pixel choose the side from which it is not hidden, semi-
 together, and `refinement` moves the edges and the surfaces into place. The constants were chosen on procedural scenes.
 """
 
+import functools
 import math
 
 import numpy as np
 
 from rayspace.core.arrays import Array, require_finite
 from rayspace.core.grid import cubic_taps
-from rayspace.core.threads import map_threads
+from rayspace.core.threads import filled, map_threads
 from rayspace.recon.render.refinement import fit_surfaces, snap_edges
 from rayspace.recon.render.semiglobal import aggregate
 from rayspace.scenes.parallax import best_plane, mismatch, rough_sweep
@@ -22,6 +23,7 @@ _REACH = 4  # view steps; farther views add more occlusion than precision
 _STEP_PX = 0.5  # between two planes, in the farthest view
 _MOST_PLANES = 192
 _BAND_CELLS = 1 << 25  # of a cost volume; a larger one is solved in overlapping bands of rows
+_ROWS_PIXELS = 1 << 14
 _LEAST_NOISE = 0.001
 _TEMPERATURE = 0.08  # a plane whose paths cost this much more is e times less likely
 
@@ -39,7 +41,7 @@ def match_view(scene: RaySpace, view: tuple[int, int]) -> tuple[Array, Array]:
         return np.zeros(scene.geometry.size, np.float32), np.zeros(scene.geometry.size, np.float32)
     views, reach = _features(scene, shifts + view), int(abs(shifts).max())
     shifts = shifts / reach  # from here on, disparities are in pixels of the farthest view
-    grey = views.sum(1)
+    grey = filled(np.empty_like(views[:, 0]), lambda *bands: sum(bands[1:], bands[0]), *views.swapaxes(0, 1))
     on_axes = shifts.prod(1) == 0 if (shifts.prod(1) == 0).sum() > 1 else slice(None)
     rough = reach * rough_sweep(grey[on_axes], reach * shifts[on_axes])
     low, high = np.quantile(rough, (0.002, 0.998)) / _STEP_PX
@@ -67,11 +69,15 @@ def _features(scene: RaySpace, places: Array) -> Array:
         view = require_finite(np.atleast_3d(scene.view(*place)), f"the view {tuple(place.tolist())}")
         return np.moveaxis(in_channels(view, bands), -1, 0)
 
-    views = np.array([planar(place) for place in places], np.float32, order="C")
-    views /= max(np.quantile(views[0], 0.99), views[0].max() / 100, 1e-30) * bands**2
-    np.maximum(views, 0, out=views)
-    views += 0.005 / bands**2
-    return np.sqrt(views, out=views)  # the square root evens out the photon noise, and gives the shadows a say
+    first = planar(places[0])
+    white = np.float32(max(np.quantile(first, 0.99), first.max() / 100, 1e-30) * bands**2)
+    views = np.empty((len(places), *first.shape), np.float32)
+
+    def fill(n: int) -> None:  # the square root evens out the photon noise, and gives the shadows a say
+        filled(views[n], lambda part: np.sqrt(np.maximum(part / white, 0) + 0.005 / bands**2), planar(places[n]))
+
+    map_threads(fill, range(len(places)))
+    return views
 
 
 def _noise(views: Array, shifts: Array, rough: Array) -> float:
@@ -102,17 +108,25 @@ def _choose_planes(views: Array, shifts: Array, planes: Array, noise: float) -> 
     pooled, cap = min(1.8 / (len(views) - 1), 1), 0.005 + noise * (1.25 + 8 / (len(views) - 1))
     cost = np.empty((len(planes), *views.shape[2:]), np.float32)
 
-    def score(plane: int) -> None:
-        opinions = mismatch(views, shifts, planes[plane], mixing, cap, cubic_taps)
-        cost[plane] = np.log1p(((1 - pooled) * opinions.min(0) + pooled * opinions.mean(0)) / noise)
-        cost[plane] += 1e-4 * abs(planes[plane])  # where nothing tells, prefer the focus plane
+    def score(top: int) -> None:
+        """A few rows of the views stay in the cache while all the planes pass."""
+        rows = slice(top, top + step)
+        for plane, target in zip(planes.tolist(), cost[:, rows], strict=True):
+            opinions = mismatch(views, shifts, plane, mixing, cap, cubic_taps, rows)
+            np.log1p(((1 - pooled) * opinions.min(0) + pooled * opinions.mean(0)) / noise, out=target)
+            target += 1e-4 * abs(plane)  # where nothing tells, prefer the focus plane
 
-    map_threads(score, range(len(planes)))
+    step = max(_ROWS_PIXELS // views.shape[3], 8)
+    map_threads(score, range(0, views.shape[2], step))
     total = aggregate(cost, views[0], slope=0.25, jump=0.7, edge=0.01)
-    disparity, least = best_plane(total, planes)[0], total.min(0)
-    near, anywhere = np.zeros((2, *least.shape), np.float32)
-    for plane, paths in zip(planes.tolist(), total, strict=True):
-        odds = np.exp((least - paths) / _TEMPERATURE)
-        near += odds * (abs(disparity - plane) <= 1.5 * float(planes[1] - planes[0]))
-        anywhere += odds
-    return np.stack([disparity, near / anywhere])
+
+    def confidence(disparity: Array, *paths: Array) -> Array:
+        least, (near, anywhere) = functools.reduce(np.minimum, paths), np.zeros((2, *disparity.shape), np.float32)
+        for plane, own in zip(planes.tolist(), paths, strict=True):
+            odds = np.exp(np.maximum((least - own) / _TEMPERATURE, -40))  # denormal numbers would be slow
+            near += odds * (abs(disparity - plane) <= 1.5 * float(planes[1] - planes[0]))
+            anywhere += odds
+        return near / anywhere
+
+    disparity = best_plane(total, planes)[0]
+    return np.stack([disparity, filled(np.empty_like(disparity), confidence, disparity, *total)])

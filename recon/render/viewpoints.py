@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from rayspace.core.arrays import Array, finite_floats, require_finite, require_memory
 from rayspace.core.errors import RayspaceError
 from rayspace.core.progress import track
+from rayspace.core.threads import map_threads
 from rayspace.recon.render.blending import Sources, blend
 from rayspace.recon.render.depth import Place, Surfaces, nearest
 from rayspace.scenes.ray_space import RaySpace
@@ -76,10 +77,13 @@ class Viewpoints:
             anchor = self.surfaces.anchor(view)
             priors[anchor] = priors.get(anchor, 0) + weight
         guesses = [guess for anchor in priors for guess in self._guesses(anchor, eye, dolly)]
-        pictures = [require_finite(np.atleast_3d(self.scene.view(*view)), "the ray space") for view in views]
+
+        def picture(view: Array) -> Array:
+            return padded(np.moveaxis(require_finite(np.atleast_3d(self.scene.view(*view)), "the ray space"), -1, 0))
+
         sources = Sources(
-            np.array([padded(np.moveaxis(picture, -1, 0)) for picture in pictures]),
-            np.array([self.surfaces.seen_from(view, _SPREADS[-1]) for view in views]),
+            np.array(map_threads(picture, views)),
+            np.array(map_threads(lambda view: self.surfaces.seen_from(view, _SPREADS[-1]), views)),
             np.ascontiguousarray(views - eye),
             weights,
             bool(dolly != _STILL or (abs(eye - self.surfaces.middle) > self.surfaces.middle).any()),
@@ -91,7 +95,7 @@ class Viewpoints:
         own = self.surfaces.at(anchor)[0]
         distance = dolly[0] + dolly[1] * own  # from the eye, as a share of that from the cameras
         scale = np.divide(1, distance, out=np.zeros_like(distance), where=distance * _LARGEST_ZOOM > 1)
-        carried = [carry(own, eye - anchor, scale, spread) for spread in _SPREADS]
+        carried = map_threads(lambda spread: carry(own, eye - anchor, scale, spread), _SPREADS)
         if not carried[-1][1].any():
             raise RayspaceError("nothing of the scene is in view from there; stay nearer to the cameras")
         return [moved for moved, _ in carried]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rayspace.core import store
-from rayspace.core.arrays import Array, as_float, require_finite
+from rayspace.core.arrays import Array, as_float, require_finite, require_memory
 from rayspace.core.errors import RayspaceError
 from rayspace.core.files import PathLike, reading
 from rayspace.core.jit import kernel
@@ -95,6 +95,8 @@ class Coder:
 
     def __init__(self, start: Array, count: int, penalty: float) -> None:
         batch, views, *size = start.shape
+        spectra = views * (count + views) + batch * 6 * (count + views)  # of the filters, their factors and the state
+        require_memory((spectra, *size), np.float32, "convolutional coding holds many images, and an array")
         self.codes, self._dual, self._anchor = np.zeros((3, batch, count, *size), np.float32)
         self.fitted, self._view_dual, self._size = start, np.zeros_like(start), (size[0], size[1])
         # ADMM converges fastest when its own weight makes the threshold about a tenth of the views' contrast.

@@ -9,7 +9,7 @@ from rayspace.core.arrays import Array
 from rayspace.core.errors import RayspaceError
 from rayspace.core.patches import Tiling
 from rayspace.core.simd import SHORT
-from rayspace.recon.cg import dot
+from rayspace.core.vectors import dot
 from rayspace.recon.least_squares import least_squares
 from rayspace.recon.problem import Problem
 from rayspace.recon.proximal import toward_data

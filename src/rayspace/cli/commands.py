@@ -114,14 +114,14 @@ def compare(
     loading: Loading,
 ) -> None:
     """Score one ray space against another."""
-    from rayspace.core.store import SUFFIXES
+    from rayspace.core.files import HDF5_SUFFIXES
     from rayspace.scenes.files import is_foreign
 
     def opened(path: Path) -> Any:
         """An estimate is in rayspace's order already, and as HDF5 is linear, however its scene was stored."""
         if is_foreign(path):
             return rs.load(path, **loading)
-        return rs.load(path, transfer=None if path.suffix.lower() in SUFFIXES else loading["transfer"])
+        return rs.load(path, transfer=None if path.suffix.lower() in HDF5_SUFFIXES else loading["transfer"])
 
     first, second = opened(estimate), opened(truth)
     show(rs.compare(first, second, transfer=transfer), as_json)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rayspace.core.errors import RayspaceError
+from rayspace.core.threads import in_blocks
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -31,7 +32,7 @@ def as_float(values: ArrayLike, name: str) -> Array:
 
 def require_finite(array: Array, name: str) -> Array:
     """Refuse NaN and infinity, naming the first place that holds one."""
-    if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+    if not all(in_blocks(lambda part: np.isfinite(part).all(), array)):
         place = tuple(int(i) for i in np.unravel_index(np.argmin(np.isfinite(array)), array.shape))
         found = "NaN" if np.isnan(array[place]) else "infinity"
         raise RayspaceError(f"{name} holds {found} at {place}; replace it with a finite value")

@@ -11,6 +11,7 @@ from rayspace.core.errors import RayspaceError
 
 PathLike = str | os.PathLike[str]
 
+HDF5_SUFFIXES = (".h5", ".hdf5")
 _SPARE_BYTES = 1 << 16
 
 

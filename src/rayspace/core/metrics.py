@@ -1,5 +1,6 @@
 """How close an estimate is to the truth. Both may be ray spaces or arrays, and white is 1."""
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -12,6 +13,7 @@ from rayspace.core.threads import map_threads
 from rayspace.core.transfer import Transfer, checked, linear_to_srgb
 
 SSIM_WINDOW = 11
+_BAND = 1 << 17  # values
 
 
 def psnr(estimate: ArrayLike, truth: ArrayLike, *, transfer: Transfer = "linear") -> float:
@@ -29,31 +31,57 @@ def decibels(mean_squared_error: float) -> float:
 
 def view_errors(estimate: ArrayLike, truth: ArrayLike, *, transfer: Transfer = "linear") -> Array:
     """The mean squared error of each view, (V, U)."""
-    return _by_view(lambda a, b: float(np.square(a - b).mean(dtype=np.float64)), estimate, truth, transfer)
+    return _by_view(_squared_error, estimate, truth, transfer)
 
 
 def ssim(estimate: ArrayLike, truth: ArrayLike, *, transfer: Transfer = "linear") -> float:
     """Structural similarity (Wang et al. 2004, Gaussian window of σ = 1.5), averaged over views and channels."""
-    from skimage.metrics import structural_similarity
-
-    def similarity(a: Array, b: Array) -> float:
-        if a.ndim not in (2, 3) or min(a.shape[:2]) < SSIM_WINDOW:
-            raise RayspaceError(f"SSIM needs pictures of at least {SSIM_WINDOW}×{SSIM_WINDOW} pixels, not {a.shape}")
-        options = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2 if a.ndim == 3 else None}
-        return float(structural_similarity(a, b, data_range=1.0, **options))
-
-    return float(_by_view(similarity, estimate, truth, transfer).mean())
+    shape = np.shape(as_float(truth, "the truth"))
+    if len(picture := shape[2:] if len(shape) > 3 else shape) not in (2, 3) or min(picture[:2]) < SSIM_WINDOW:
+        raise RayspaceError(f"SSIM needs pictures of at least {SSIM_WINDOW}×{SSIM_WINDOW} pixels, not {picture}")
+    return float(_by_view(_similarity, estimate, truth, transfer, SSIM_WINDOW - 1).mean())
 
 
-def _by_view(score: Callable[[Array, Array], float], estimate: ArrayLike, truth: ArrayLike, transfer: str) -> Array:
+def _squared_error(first: Array, second: Array) -> float:
+    first -= second
+    rows = first.reshape(len(first), -1)
+    return float(np.einsum("ij,ij->i", rows, rows).sum(dtype=np.float64)) / first.size
+
+
+def _similarity(first: Array, second: Array) -> float:
+    """The mean over the windows that lie wholly inside."""
+    from rayspace.core.smoothing import gaussian, smoothed  # a PSNR alone does not pay for importing numba
+
+    taps, rim = gaussian(1.5, 3.5), SSIM_WINDOW // 2
+    # In the sum and the difference of the two pictures, the formula's factors are (s ∓ d + c).
+    total, gap = first + second, first - second
+    means, gaps, squares, errors = (smoothed(one, taps, 0)[rim:-rim] for one in (total, gap, total * total, gap * gap))
+    means *= means
+    gaps *= gaps
+    means += 2 * 0.01**2
+    squares -= means
+    squares += 2 * (0.01**2 + 0.03**2)
+    errors -= gaps
+    return float(((means - gaps) * (squares - errors) / ((means + gaps) * (squares + errors)))[:, rim:-rim].mean())
+
+
+def _by_view(
+    score: Callable[[Array, Array], float], estimate: ArrayLike, truth: ArrayLike, transfer: str, overlap: int = 0
+) -> Array:
+    """The mean score of each view, from bands of rows that stay in the cache and share `overlap` rows."""
     first, second = as_float(estimate, "the estimate"), as_float(truth, "the truth")
     if first.shape != second.shape or not first.size:
         raise RayspaceError(f"cannot compare the shapes {first.shape} and {second.shape}; they must be equal")
-    require_finite(first, "the estimate")
-    require_finite(second, "the truth")
-    if first.ndim < 4:
-        first, second = first[None, None], second[None, None]
-    curve = linear_to_srgb if checked(transfer) == "srgb" else np.asarray
-    views = np.ndindex(first.shape[:2])
-    scores = map_threads(lambda view: score(curve(first[view].clip(0, 1)), curve(second[view])), views)
-    return np.reshape(scores, first.shape[:2])
+    curve, dtype = linear_to_srgb if checked(transfer) == "srgb" else np.asarray, np.result_type(first, second)
+    ours, theirs = (array if array.ndim > 3 else np.atleast_1d(array)[None, None] for array in (first, second))
+    rows, step = ours.shape[2] - overlap, max(_BAND // math.prod(ours.shape[3:]), 4 * overlap, 1)
+
+    def band(place: tuple[int, ...]) -> float:
+        a, b = (array[place[:2]][place[2] : place[2] + step + overlap] for array in (ours, theirs))
+        if not np.isfinite(a).all() or not np.isfinite(b).all():
+            require_finite(first, "the estimate")
+            require_finite(second, "the truth")
+        return score(curve(a.clip(0, 1, dtype=dtype)), curve(b)) * (len(a) - overlap)
+
+    places = itertools.product(*map(range, ours.shape[:2]), range(0, rows, step))
+    return np.reshape(map_threads(band, places), (*ours.shape[:2], -1)).sum(2) / rows

@@ -162,10 +162,11 @@ def dot_test(operator: Operator, *, dtype: DTypeLike = np.float64, seed: int = 0
     An exact adjoint stays below 1e-12 in float64 and 1e-5 in float32. A wrong one gives a gap near 1.
     """
     rng = np.random.default_rng(seed)
-    x = rng.standard_normal(operator.input_shape).astype(dtype)
-    y = rng.standard_normal(operator.output_shape).astype(dtype)
-    left = operator.forward(x).astype(np.float64) * y
-    right = operator.adjoint(y).astype(np.float64) * x
+    x = rng.standard_normal(operator.input_shape).astype(dtype, copy=False)
+    y = rng.standard_normal(operator.output_shape).astype(dtype, copy=False)
+    left, right = operator.forward(x).astype(np.float64, copy=False), operator.adjoint(y).astype(np.float64, copy=False)
+    left *= y
+    right *= x
     # Each sum is a random walk, which may end near zero by chance; its expected length is the steady yardstick.
     scale = max(np.linalg.norm(left), np.linalg.norm(right), np.finfo(np.float64).tiny)
     return float(abs(left.sum() - right.sum()) / scale)

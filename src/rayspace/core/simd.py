@@ -6,10 +6,11 @@ a vector touches only the first `min(count, LANES)`, so that one loop body serve
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, models, register_jitable, register_model
 
 from rayspace.core.arrays import Array
 from rayspace.core.jit import helper
@@ -244,6 +245,13 @@ def bits_of(_: Any, value: Any) -> Any:
     return types.int64(value), lambda context, builder, _, given: builder.zext(
         builder.bitcast(given[0], whole), ir.IntType(64)
     )
+
+
+@register_jitable
+def aligned(size: int, dtype: np.dtype) -> Array:
+    """An empty array that starts on a cache line, as a load that straddles two takes twice as long."""
+    array = np.empty(size + 16, dtype)
+    return array[-np.int64(array.ctypes.data) % 64 // array.itemsize :][:size]
 
 
 @helper

@@ -10,23 +10,23 @@ import numpy as np
 
 from rayspace.core.arrays import require_memory
 from rayspace.core.errors import RayspaceError
-from rayspace.core.files import PathLike, reading, writing
+from rayspace.core.files import HDF5_SUFFIXES, PathLike, reading, writing
 
 VERSION = 1
-SUFFIXES = (".h5", ".hdf5")
 
 
 def require_suffix(path: PathLike, kind: str) -> None:
     """Refuse a name that `write` would refuse, so that a caller can do so before long work."""
-    if Path(path).suffix.lower() not in SUFFIXES:
+    if Path(path).suffix.lower() not in HDF5_SUFFIXES:
         raise RayspaceError(f"the {kind} is stored as HDF5; end {path} in .h5")
 
 
 def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
     """Store nested dictionaries and lists. Each array becomes the data set that its keys spell."""
     require_suffix(path, kind)
-    # HDF5's own driver crashes the process as it closes a file on a full disk.
-    with writing(path) as draft, draft.open("w+b") as stream, h5py.File(stream, "w") as file:
+    # HDF5's own driver crashes the process as it closes a file on a full disk. The layout of HDF5 1.8 is the
+    # oldest with checksums on its own tables, without which a wrong byte there can crash a reader.
+    with writing(path) as draft, draft.open("w+b") as stream, h5py.File(stream, "w", libver=("v108", "v108")) as file:
 
         def without_arrays(value: Any, name: str) -> Any:
             if isinstance(value, np.ndarray):

@@ -5,11 +5,15 @@ numba's own threading layers either kill forked children or abort under Python t
 
 import contextlib
 import functools
+import itertools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
+
+import numpy as np
 
 from rayspace.core.errors import RayspaceError
 
@@ -18,6 +22,7 @@ Result = TypeVar("Result")
 
 # Waking a thread costs about as much as streaming this many bytes.
 _INLINE_BYTES = 3 << 20
+_BLOCK = 1 << 17  # elements: a few such arrays stay in a core's own cache
 
 _count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _state = threading.local()
@@ -87,6 +92,35 @@ def split(kernel: Callable[..., None], count: int, *arguments: Any, work_bytes: 
     """
     parts = max(1, min(_count, count, int(work_bytes // _INLINE_BYTES)))
     map_threads(lambda part: kernel(count * part // parts, count * (part + 1) // parts, *arguments), range(parts))
+
+
+def in_blocks(function: Callable[..., Result], *arrays: Any) -> list[Result]:
+    """`function(*parts)` for matching parts of arrays of one shape, on all threads.
+
+    A NumPy formula then keeps its temporaries in the cache. The parts do not depend on the number of threads.
+    """
+    shape = arrays[0].shape
+    if math.prod(shape) <= _BLOCK:
+        return [function(*arrays)]
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= _BLOCK)
+    step = _BLOCK // math.prod(shape[axis + 1 :])
+    places = itertools.product(*map(range, shape[:axis]), (slice(n, n + step) for n in range(0, shape[axis], step)))
+    return map_threads(lambda place: function(*(array[place] for array in arrays)), places)
+
+
+def filled(out: Any, formula: Callable[..., Any], *arrays: Any) -> Any:
+    """`out`, after `out[...] = formula(*arrays)` `in_blocks`. The formula must treat each element by itself."""
+
+    def fill(target: Any, *parts: Any) -> None:
+        target[...] = formula(*parts)
+
+    in_blocks(fill, out, *arrays)
+    return out
+
+
+def copied(array: Any, dtype: Any = None) -> Any:
+    """A contiguous copy, made on all threads."""
+    return filled(np.empty(array.shape, dtype or array.dtype), np.asarray, array)
 
 
 @functools.cache

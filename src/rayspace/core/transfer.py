@@ -6,6 +6,7 @@ import numpy as np
 
 from rayspace.core.arrays import Array
 from rayspace.core.errors import unknown
+from rayspace.core.threads import filled, in_blocks
 
 Transfer = Literal["linear", "srgb"]
 
@@ -32,12 +33,13 @@ def decode(stored: Array, transfer: str | None, out: Array) -> None:
     srgb = checked(transfer or ("srgb" if stored.dtype == np.uint8 else "linear")) == "srgb"
     if stored.dtype.kind == "u" and stored.itemsize <= 2:
         levels = np.linspace(0, 1, 256**stored.itemsize)
-        np.take((srgb_to_linear(levels) if srgb else levels).astype(out.dtype), stored, out=out, mode="clip")
+        table = (srgb_to_linear(levels) if srgb else levels).astype(out.dtype)
+        in_blocks(lambda part, target: table.take(part, out=target, mode="wrap"), stored, out)
     else:
-        out[...] = srgb_to_linear(stored) if srgb else stored
+        filled(out, srgb_to_linear if srgb else np.asarray, stored)
 
 
 def encode(linear: Array, dtype: type[np.uint8] | type[np.uint16]) -> Array:
     """Whole numbers that `decode` reads back: sRGB in 8 bits, linear in 16. Values are clipped to 0..1."""
-    clipped = linear.clip(0, 1)
-    return np.rint((linear_to_srgb(clipped) if dtype is np.uint8 else clipped) * np.iinfo(dtype).max).astype(dtype)
+    curve, white = linear_to_srgb if dtype is np.uint8 else np.asarray, np.iinfo(dtype).max
+    return filled(np.empty(linear.shape, dtype), lambda part: np.rint(curve(part.clip(0, 1)) * white), linear)

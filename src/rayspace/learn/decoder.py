@@ -14,11 +14,11 @@ from rayspace.core.arrays import Array
 from rayspace.core.errors import RayspaceError
 from rayspace.core.files import PathLike, reading
 from rayspace.core.operator import Operator
+from rayspace.core.vectors import dot
 from rayspace.learn.functions import Differentiable
 from rayspace.learn.network import Layout, Network
 from rayspace.learn.sights import Sight
 from rayspace.optics.white import white_image
-from rayspace.recon.cg import dot
 from rayspace.recon.problem import Problem
 from rayspace.recon.tiles import in_tiles
 from rayspace.rigs.rig import Rig

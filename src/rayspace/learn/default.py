@@ -37,15 +37,21 @@ def example(seed: int) -> Example:
     """One lesson, as the network meets it."""
     problem, truth = lesson(seed)
     reading, mean = study(problem)
-    features, blend, scale, disparities, corner = reading[:5]
+    describe, blend, scale, disparities, corner = reading[:5]
+    features = np.concatenate([describe(k) for k in range(len(disparities))])
     bands = np.moveaxis((truth - mean) @ reading.prior.axes, 4, 2)
     return Example(
-        features.astype(np.float16), blend, scale, disparities, corner, np.ascontiguousarray(bands, np.float16)
+        features.astype(np.float16, order="C"),
+        blend,
+        scale,
+        disparities,
+        corner,
+        np.ascontiguousarray(bands, np.float16),
     )
 
 
 class Weights(dict[str, torch.Tensor]):
-    """The layers of `network.predict` in torch. Each kernel is a matrix, made when it is first used."""
+    """The layers of `network.layers` in torch. Each kernel is a matrix, made when it is first used."""
 
     def __call__(
         self, name: str, x: torch.Tensor, outputs: int, side: int = 1, add: torch.Tensor | None = None, zoom: float = 1
@@ -79,7 +85,7 @@ def loss(weights: Weights, sample: Example, rng: np.random.Generator) -> tuple[t
         torch.from_numpy(np.ascontiguousarray(part)).float()
         for part in (sample.features[:, *crop][kept], sample.blend[:, *crop], sample.scale[crop])
     )
-    alpha, layers = network.layers(torch, weights, features, blend, scale)
+    alpha, (layers,) = network.layers(torch, weights, lambda _: features, 1, blend, scale)
 
     shifts, index = [], []
     for axis in (0, 1):

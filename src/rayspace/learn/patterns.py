@@ -22,13 +22,11 @@ class LearnedPatterns:
     """
 
     def __init__(self, rig: Rig, brief: Brief, rng: np.random.Generator) -> None:
-        self._layout, starts = brief.layout(rig), {}
+        self._layout, starts = brief.blanks(rig, brief.layout(rig)), {}
         for name, keys in self._layout.items():
-            own = getattr(rig, name).values
-            shape = (keys["shots"], *keys["cells"], *own.shape[3:])
+            own, shape = getattr(rig, name).values, keys["pattern"].shape
             # Equal shots would have equal gradients, and stay equal.
             starts[name] = 0.15 + 0.4 * (own if own.shape == shape else rng.random(shape)) + 0.3 * rng.random(shape)
-            keys |= {"tile": True} if name == "mask" else {}
         self.rig = rig.replace(**self._changes(starts))
         self._levels = {name: Levels(self.rig, name, brief.levels, brief.least_transmission) for name in starts}
         self._values = {

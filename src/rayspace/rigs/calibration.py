@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rayspace.core import store
 from rayspace.core.arrays import Array, require_finite
 from rayspace.core.errors import RayspaceError, RayspaceWarning
-from rayspace.core.files import PathLike, writing
+from rayspace.core.files import HDF5_SUFFIXES, PathLike, writing
 from rayspace.core.transfer import decode
 from rayspace.recon.integral.grid import Grid
 from rayspace.recon.integral.lattice import find_grid
@@ -109,7 +108,7 @@ def calibrate(
 
 
 def _grid(frames: Array) -> Grid:
-    grid = find_grid(frames.mean(0), shaded=True)
+    grid = find_grid(frames.mean(0) if len(frames) > 1 else frames[0], shaded=True)
     if (grid.residual_px or 0) > 0.3:
         message = f"the micro-images lie {grid.residual_px:.1f} pixels from this grid; a white frame gives a truer one"
         warnings.warn(message, RayspaceWarning, stacklevel=3)
@@ -124,14 +123,17 @@ def _stack(frames: Frame | Sequence[Frame]) -> tuple[Array, Array]:
     stack = np.empty((len(found), *np.atleast_3d(found[0].numbers).shape), np.float32)
     for frame, light in zip(found, stack, strict=True):
         numbers = np.atleast_3d(frame.numbers)
-        decode(numbers if numbers.dtype == np.uint8 else numbers.astype(np.float32), None, light)
+        if numbers.dtype == np.uint8:
+            decode(numbers, None, light)
+        else:
+            light[...] = numbers
     centre = found[0].notes["placement"]["centres_px"][0] if found[0].notes else (0, 0)
     return require_finite(stack, "the stack of frames"), np.array(centre, float)
 
 
 def _read(frames: Any) -> Iterator[RawFrame]:
     if isinstance(frames, str | os.PathLike):
-        yield from _read(Shot.load(frames)) if Path(frames).suffix.lower() in store.SUFFIXES else read_raw(frames)
+        yield from _read(Shot.load(frames)) if Path(frames).suffix.lower() in HDF5_SUFFIXES else read_raw(frames)
     elif isinstance(frames, Shot):
         yield from (RawFrame(frame, notes={"placement": vars(frames.placement)}) for frame in frames.data)
     elif isinstance(frames, list | tuple) and not any(np.ndim(frame) == 1 for frame in frames):

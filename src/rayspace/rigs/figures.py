@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from rayspace.core import store
-from rayspace.core.files import PathLike
+from rayspace.core.files import HDF5_SUFFIXES, PathLike
 from rayspace.core.toml_files import read_toml
 from rayspace.optics.summary import summarise
 from rayspace.rigs import ideal_shot, shot
@@ -30,7 +30,7 @@ def open_any(name: PathLike, **options: Unpack[LoadOptions]) -> Anything:
     if path.suffix.lower() == ".toml":
         is_scene = set(read_toml(path)) & set(Scene.model_fields)
         return Scene.from_file(path) if is_scene else Rig.from_file(path)
-    if path.suffix.lower() in store.SUFFIXES and store.kind_of(path) in (shot.KIND, ideal_shot.KIND):
+    if path.suffix.lower() in HDF5_SUFFIXES and store.kind_of(path) in (shot.KIND, ideal_shot.KIND):
         return open_shot(path)
     return load(path, **options)
 

@@ -4,9 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from rayspace.core import store
 from rayspace.core.errors import RayspaceError
-from rayspace.core.files import PathLike
+from rayspace.core.files import HDF5_SUFFIXES, PathLike
 from rayspace.core.pictures import read_light
 from rayspace.recon.integral.elemental import Orientation, to_ray_space
 from rayspace.recon.integral.lattice import find_grid
@@ -25,7 +24,7 @@ def open_integral(
     orientation: Orientation = "upright",
 ) -> tuple[RaySpace, dict[str, Any]]:
     """One view for each lens, and what is known of their grid. A `white` frame shows the grid; a shot knows its own."""
-    if Path(path).suffix.lower() in store.SUFFIXES:
+    if Path(path).suffix.lower() in HDF5_SUFFIXES:
         shot = Shot.load(path)
         if shot.rig.lens or not shot.rig.lenslets or shot.geometry.views != shot.rig.lenslets.count:
             raise RayspaceError(f"{path} is not an integral shot with one view for each lens; shoot a 3D scene")

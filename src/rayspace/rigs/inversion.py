@@ -7,6 +7,7 @@ import numpy as np
 
 from rayspace.core.arrays import Array
 from rayspace.core.pointwise import Gain
+from rayspace.core.smoothing import smoothed
 from rayspace.optics.white import white_image
 from rayspace.recon.problem import Problem
 from rayspace.sensors.fixed_pattern import Site
@@ -99,7 +100,5 @@ def _model_error(shot: "Shot") -> float:
 
 
 def _local_mean(frame: Array, stride: int) -> Array:
-    import scipy.ndimage
-
     taps = (np.arange(2 * _NEAR * stride + 1) % stride == 0) / (2 * _NEAR + 1)
-    return scipy.ndimage.correlate1d(scipy.ndimage.correlate1d(frame, taps, 0, mode="mirror"), taps, 1, mode="mirror")
+    return smoothed(frame, taps, 0, "reflect")

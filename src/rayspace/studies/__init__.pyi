@@ -1,3 +1,4 @@
+from .claims import Report as Report
 from .compression import compression_experiments as compression_experiments
 from .convolution import convolution_experiments as convolution_experiments
 from .datasets.recipe import Recipe as Recipe
@@ -10,7 +11,6 @@ from .designs import design as design
 from .findings import Findings as Findings
 from .halftone import as_made as as_made
 from .part_files import export_parts as export_parts
-from .report import Report as Report
 from .runner import read_outcome as read_outcome
 from .runner import run_jobs as run_jobs
 from .scores import Score as Score

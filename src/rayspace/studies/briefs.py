@@ -121,6 +121,15 @@ class Brief(Spec):
             changes[name] = keys
         return changes
 
+    @staticmethod
+    def blanks(rig: Rig, layout: Changes) -> Changes:
+        """A layout with clear patterns of its shapes. A mask repeats, as only its tile is designed."""
+        tables = {}
+        for name, keys in layout.items():
+            shape = (keys["shots"], *keys["cells"], *getattr(rig, name).values.shape[3:])
+            tables[name] = keys | {"pattern": np.ones(shape)} | ({"tile": True} if name == "mask" else {})
+        return tables
+
     def _tile(self, rig: Rig, pitch_um: float | None) -> dict[str, Any]:
         assert rig.mask
         pitch = max(pitch_um or rig.mask.pitch_um, self.least_feature_um or 0)

@@ -18,7 +18,7 @@ from rayspace.scenes.models import Die, House
 from rayspace.scenes.ray_space import RaySpace
 from rayspace.scenes.scene import Scene
 from rayspace.studies import codecs
-from rayspace.studies.report import Claim, Report
+from rayspace.studies.claims import Claim, Report
 
 RATIOS = (50, 100, 200, 500)
 WAVELETS = ("haar", "db8", "coif1", "sym2", "bior3.3")

@@ -15,7 +15,7 @@ from rayspace.plots.curves import Chart
 from rayspace.recon.methods import solve
 from rayspace.recon.sparse.convolutional import Convolutional
 from rayspace.recon.sparse.filter_learning import learn_filters
-from rayspace.studies.report import Claim, Report
+from rayspace.studies.claims import Claim, Report
 from rayspace.studies.samples import grey_scenes
 
 _CORNERS = [(0, 0), (4, 4), (0, 4), (4, 0)]

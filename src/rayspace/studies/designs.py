@@ -97,12 +97,7 @@ def require_room(folder: PathLike, source: Path | None = None) -> Path:
 
 
 def _search(rig: Rig, layout: Changes, brief: Brief) -> Search:
-    """For patterns in the new shapes. A mask repeats, as only its tile is designed."""
-    tables = {}
-    for name, keys in layout.items():
-        shape = (keys["shots"], *keys["cells"], *getattr(rig, name).values.shape[3:])
-        tables[name] = keys | {"pattern": np.ones(shape)} | ({"tile": True} if name == "mask" else {})
-    return Search(rig.replace(**tables), list(layout), brief)
+    return Search(rig.replace(**brief.blanks(rig, layout)), list(layout), brief)
 
 
 def filling(plate: Mask, keys: dict[str, Any]) -> dict[str, Any]:

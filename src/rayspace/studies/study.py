@@ -101,8 +101,10 @@ class Study(Spec):
             with _about("scene", name):
                 scene = trimmed(subject, widest)
                 require_in_range(scene, self.bench)
-                if self.goal == "depth" and isinstance(scene, RaySpace) and scene.disparity is None:
-                    raise RayspaceError('it has no true disparity, which the goal "depth" needs; leave it out')
+                if self.goal == "depth" and isinstance(scene, RaySpace) and not _has_disparity(scene):
+                    raise RayspaceError(
+                        'it has no true disparity at every pixel, which the goal "depth" needs; leave it out'
+                    )
         return self
 
     @functools.cached_property
@@ -199,3 +201,7 @@ def _about(kind: str, name: str) -> Iterator[None]:
         yield
     except RayspaceError as error:
         raise RayspaceError(f"{kind} {name!r}: {error}") from None
+
+
+def _has_disparity(scene: RaySpace) -> bool:
+    return scene.disparity is not None and bool(np.isfinite(scene.disparity).all())

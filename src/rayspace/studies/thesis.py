@@ -17,8 +17,8 @@ from rayspace.recon.sparse.defaults import train_dictionary
 from rayspace.recon.sparse.greedy import omp
 from rayspace.recon.sparse.learning import sample_patches
 from rayspace.recon.sparse.patchwise import Sparse
+from rayspace.studies.claims import Claim, Report
 from rayspace.studies.crops import middle
-from rayspace.studies.report import Claim, Report
 from rayspace.studies.samples import grey_scenes
 
 RATIOS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)

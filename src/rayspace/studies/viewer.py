@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 from rayspace.core.arrays import Array, require_finite
 from rayspace.core.errors import RayspaceError
 from rayspace.core.files import PathLike, writing
+from rayspace.core.pictures import png_bytes
 from rayspace.core.threads import map_threads
 from rayspace.core.transfer import linear_to_srgb, srgb_to_linear
 from rayspace.recon.render.depth import disparity
+from rayspace.scenes.parallax import known_disparity
 from rayspace.scenes.ray_space import RaySpace, as_ray_space
 from rayspace.scenes.scene import in_channels
 from rayspace.studies.markup import address, filled
@@ -38,7 +40,7 @@ def save_viewer(scene: RaySpace | ArrayLike, path: PathLike, *, title: str = "Ra
     step, binning = _reduction(whole)
     kept = _binned(whole.central_views(_every(step, whole), step), binning)
     top = float(_to_signal(np.array(max(kept.data.max(), 1), float)))
-    known = disparity(kept) if kept.disparity is None else np.nan_to_num(kept.disparity, posinf=0, neginf=0)
+    known = disparity(kept) if kept.disparity is None else known_disparity(kept)
     far, near = np.quantile(known, (0.001, 0.999)).tolist()
     surface = _picture(np.rint(255 * ((known - far) / (near - far or 1)).clip(0, 1)).astype(np.uint8), None)
     views, quality = _pictures(kept, top, MOST_BYTES - len(surface) - 100_000)
@@ -124,4 +126,4 @@ def _pictures(scene: RaySpace, top: float, room: int) -> tuple[list[str], int | 
 def _picture(stored: Array, quality: int | None) -> str:
     if quality:
         return address("image/jpeg", bytes(imagecodecs.jpeg8_encode(stored, level=quality, subsampling="444")))
-    return address("image/png", bytes(imagecodecs.png_encode(stored, level=3)))
+    return address("image/png", png_bytes(stored))
