@@ -133,7 +133,7 @@ def _add_views(tables: tuple[Array, ...], x: Array, y: Array, place: Shape, view
         total = simd.load(y, target + j, count) if u or first else simd.full(y, 0)
         for v in range(first, first + views):
             source = ((v * view_cols + u) * height + i) * width + j
-            simd.prefetch(x, source + 4 * LANES)
+            simd.prefetch(x, source + 16 * LANES)
             weight = simd.item(weights, (k * view_rows + v) * view_cols + u)
             shadow = _shadow(lines, line + j, count, row, share, v * height + i, taps, weight)
             total = simd.fma(shadow, simd.load(x, source, count), total)
@@ -165,7 +165,7 @@ def _fill_row(tables: tuple[Array, ...], y: Array, x: Array, place: Shape, shots
     _, view_cols, used, width = lines.shape
     view_rows, height, _ = row.shape
     target = ((v * view_cols + u) * height + i) * width
-    for begin in range(simd.first_lane(target), width, LANES):
+    for begin in range(simd.first_lane(x, target, width), width, LANES):
         j, total = max(begin, 0), simd.full(x, 0)
         count = min(begin + LANES, width) - j
         for k in range(shots):

@@ -11,8 +11,8 @@ from rayspace.core.operator import Operator, Window, resized
 from rayspace.core.simd import SHORT
 from rayspace.core.threads import serial_blas, split
 
-_TILE = 8192  # elements of each image that stay in the cache between passes
-_AHEAD = 128  # elements between a prefetch and its use
+_TILE = 16384  # elements of each image that stay in the cache between passes
+_AHEAD = 384  # elements between a prefetch and its use
 _PASS = 6  # images read side by side: more of them evict each other, as they often lie a power of two apart
 
 
@@ -68,7 +68,10 @@ def _add(arrays: tuple[Array, ...], row: int, rows: int, first: int, terms: int,
         b = simd.load_short(out, target + size, count) if first and rows > 1 else zero
         c = simd.load_short(out, target + 2 * size, count) if first and rows > 2 else zero
         d = simd.load_short(out, target + 3 * size, count) if first and rows > 3 else zero
-        for n in range(first, first + terms):
+        for term in range(_PASS):
+            if term == terms:
+                break
+            n = first + term
             simd.prefetch_short(source, n * size + j + _AHEAD)
             values, weight = simd.load_short(source, n * size + j, count), row * inputs + n
             a = simd.fma(simd.item(matrix, weight), values, a)

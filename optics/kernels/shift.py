@@ -14,7 +14,7 @@ from rayspace.core.simd import LANES
 from rayspace.core.threads import split
 
 _RUN = 512  # elements of each line that stay in the first-level cache while the planes take turns
-_PASS, _BLOCK = 5, 16  # views that stream side by side, and for how many rows
+_PASS, _BLOCK = 9 if simd.HAS_AVX512 else 5, 16  # views that stream side by side, and for how many rows
 
 
 class ShiftedSum(Operator):
@@ -53,9 +53,10 @@ class ShiftedSum(Operator):
         channels = math.prod(self.input_shape[4:])
         (height, width), (out_height, out_width) = self.input_shape[2:4], self.output_shape[1:3]
         # A shift past the whole row reads only zeros, so no line needs a wider margin than that.
-        offset = self.cols.samples.clip(-out_width, width) * channels
-        factor = np.empty((*self.weights.shape, offset.shape[2]), dtype)
-        for n in range(offset.shape[2]):  # NumPy is slow along a short last axis
+        taps = self.cols.weight.shape[2]
+        offset = self.cols._replace(first=self.cols.first.clip(-out_width - taps, width)).samples * channels
+        factor = np.empty((*self.weights.shape, taps), dtype)
+        for n in range(taps):  # NumPy is slow along a short last axis
             np.multiply(self.weights, self.cols.weight[:, None, :, n], out=factor[..., n])
         return _Tables(
             height,
@@ -102,9 +103,20 @@ def _gather(lines: Array, j: int, places: Array, place: int, factors: Array, fac
 
 
 @helper
+def _pairs(lines: Array, j: int, places: Array, place: int, factors: Array, factor: int, terms: int) -> tuple[Any, Any]:
+    """The two sums of `_gather`, with half its loads. So the odd terms' sum is that of one pixel earlier."""
+    even, odd = simd.full(lines, 0), simd.full(lines, 0)
+    for n in range(0, terms, 2):
+        values = simd.load(lines, simd.item(places, place + n) + j, LANES)
+        even = simd.fma(simd.item(factors, factor + n), values, even)
+        odd = simd.fma(simd.item(factors, factor + n + 1), values, odd)
+    return even, odd
+
+
+@helper
 def _add_row(t: _Tables, x: Array, y: Array, scratch: tuple[Any, ...], band: Shape, place: Shape) -> None:
     """Add row r of the views (v, u0) to (v, u1) to the rows `band` of every plane."""
-    lines, stride, margin, beyond, in_lines, in_x, near = scratch
+    lines, stride, margin, beyond, in_lines, in_x, near, evens, odds, channels = scratch
     r, v, u0, u1 = place
     shots, view_rows, view_cols, taps = t.factor.shape
     view, terms = t.height * t.width, (u1 - u0) * taps
@@ -121,25 +133,34 @@ def _add_row(t: _Tables, x: Array, y: Array, scratch: tuple[Any, ...], band: Sha
             top = r - t.first[k, v]
             low, high = max(top - band[1] + 1, 0), min(top - band[0] + 1, t.share.shape[2])
             places, factors = (k * view_cols + u0) * taps, ((k * view_rows + v) * view_cols + u0) * taps
-            for j in range(begin, min(begin + _RUN, t.out_width) if low < high else begin, LANES):
+            if low >= high:
+                continue
+            end = min(begin + _RUN, t.out_width)
+            for j in range(begin, end + channels, LANES):
                 if inner <= j < outer:
                     for u in range(u0, u1):
-                        simd.prefetch(x, source + u * view + j + 8 * LANES)
-                    total = _gather(x, source + j, in_x, places, t.factor, factors, terms)
-                else:
+                        simd.prefetch(x, source + u * view + j + 16 * LANES)
+                    even, odd = _pairs(x, source + j, in_x, places, t.factor, factors, terms)
+                elif near.size:
                     at = 2 * (k * near.shape[1] + j // LANES)
                     skipped = max(simd.item(near, at) - u0, 0) * taps
                     rest = min(simd.item(near, at + 1) - u0, u1 - u0) * taps - skipped
-                    total = _gather(lines, j, in_lines, places + skipped, t.factor, factors + skipped, rest)
+                    even, odd = _pairs(lines, j, in_lines, places + skipped, t.factor, factors + skipped, rest)
+                else:
+                    even, odd = _pairs(lines, j, in_lines, places, t.factor, factors, terms)
+                simd.store(evens, j - begin, LANES, even, False)
+                simd.store(odds, j - begin, LANES, odd, False)
+            for j in range(begin, end, LANES):
+                total = simd.fma(1.0, simd.load(evens, j - begin, LANES), simd.load(odds, j - begin + channels, LANES))
                 for n in range(low, high):
                     target, count = (k * t.out_height + top - n) * t.out_width + j, t.out_width - j
                     simd.store(y, target, count, simd.fma(t.share[k, v, n], total, simd.load(y, target, count)), False)
 
 
 @kernel
-def _near(t: _Tables) -> Array:
-    """The first and the last view column, plus one, that reach each vector of each plane. In a wide array few do."""
-    near = np.zeros((len(t.offset), -(-t.out_width // LANES), 2), np.int64)
+def _near(t: _Tables, channels: int) -> Array:
+    """The first and the last view column, plus one, that reach each vector of each plane. It is empty if most do."""
+    near = np.zeros((len(t.offset), (t.out_width > 2 * t.width) * ((t.out_width + channels) // LANES + 1), 2), np.int64)
     near[:, :, 0] = t.offset.shape[1]
     for k, u, n in np.ndindex(t.offset.shape):
         offset = int(t.offset[k, u, n])
@@ -157,7 +178,9 @@ def _forward(start: int, stop: int, t: _Tables, x: Array, y: Array) -> None:
         in_lines[k, u, n] += u * stride + margin
         in_x[k, u, n] += u * t.height * t.width
     lines, beyond = np.zeros(view_cols * stride, x.dtype), max(t.offset.max(), 0) + LANES
-    scratch = (lines, stride, margin, beyond, in_lines, in_x, _near(t))
+    channels = t.offset[0, 0, 1] - t.offset[0, 0, 0]
+    evens, odds = simd.aligned(_RUN + channels + LANES, x.dtype), simd.aligned(_RUN + channels + LANES, x.dtype)
+    scratch = (lines, stride, margin, beyond, in_lines, in_x, _near(t, channels), evens, odds, channels)
     for k in range(shots):
         y[(k * t.out_height + start) * t.out_width : (k * t.out_height + stop) * t.out_width] = 0
     group, block = (_PASS, _BLOCK) if shots <= 2 else (view_cols, 1)

@@ -4,7 +4,6 @@ import functools
 from pathlib import Path
 from typing import NamedTuple
 
-import llvmlite.binding
 import numpy as np
 
 from rayspace.core import simd
@@ -16,7 +15,7 @@ from rayspace.core.threads import split
 WEIGHTS = Path(__file__).with_name("weights.npz")
 
 # The pixels whose sums stay in the registers.
-_RUN = 6 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 3
+_RUN = 6 if simd.HAS_AVX512 else 3
 
 # Winograd's F(4, 3) makes four rows of output with six filters of one row, in place of twelve. These three matrices
 # mix the rows of input, the rows of a kernel, and the six results.

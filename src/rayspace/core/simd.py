@@ -7,7 +7,7 @@ a vector touches only the first `min(count, LANES)`, so that one loop body serve
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_jitable, register_model
@@ -17,6 +17,9 @@ from rayspace.core.jit import helper
 
 LANES = 32
 SHORT = 16  # the lanes of a short vector, for rows that are seldom longer
+
+#: Such processors have twice the registers, and caches that hold more streams at once.
+HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
 
 # An output larger than this would not stay in the cache, so it is written past it.
 STREAM_BYTES = 24 << 20
@@ -277,6 +280,10 @@ def inner(first: Array, at: int, second: Array, start: int, count: int) -> float
 
 
 @helper
-def first_lane(index: int) -> int:
-    """Where to start the vectors of a row at `index`, 0 or less, so that all but a short first one can stream."""
-    return -index % 4 - LANES if index % 4 else 0
+def first_lane(array: Array, index: int, step: int) -> int:
+    """Where to start the vectors of a row at `index`, 0 or less, so that all but a short first one can stream.
+
+    If rows that are `step` long differ in their alignment, the vectors are put on whole cache lines.
+    """
+    ahead = -(np.int64(array.ctypes.data) // array.itemsize + index) % (16 if step % 4 else 4)
+    return ahead - LANES if ahead else 0
