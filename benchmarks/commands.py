@@ -54,7 +54,7 @@ COMMANDS = [
     "compress {views} --psnr 40 -o out.rsz",
     "decompress {rsz} -o folder",
     "integral {png} -o new",
-    "experiment convolution {h5} -o new",
+    "experiment convolution {h5} {views} -o new",
     "score midpath-mask",
     "design coded-aperture --shots 2 --effort {n}e-2 -o new",
     "export midpath-mask --dpi {dpi} -o out.png",

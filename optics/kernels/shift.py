@@ -215,7 +215,11 @@ def _adjoint(start: int, stop: int, t: _Tables, y: Array, x: Array, stream: bool
             for begin in range(0, t.width, run):
                 for u in range(view_cols):
                     target = ((v * view_cols + u) * t.height + r) * t.width
+                    place, factor = u * terms, (v * view_cols + u) * terms
                     for j in range(begin, min(begin + run, t.width), LANES):
-                        total = _gather(lines, j, places, u * terms, factors, (v * view_cols + u) * terms, terms)
+                        if terms == 4:  # one cubic plane; a constant count keeps its tables in registers
+                            total = _gather(lines, j, places, place, factors, factor, 4)
+                        else:
+                            total = _gather(lines, j, places, place, factors, factor, terms)
                         simd.store(x, target + j, t.width - j, total, stream)
     simd.fence()

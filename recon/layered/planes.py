@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
+from rayspace.core import simd
 from rayspace.core.arrays import Array
 from rayspace.core.grid import linear_taps
 from rayspace.core.jit import frozen, kernel
@@ -93,7 +94,8 @@ class PlaneFitter:
 
         A scout takes one step, and leaves out the clues that only the network reads.
         """
-        prior, align, rays = self.prior, self.canvas.align(disparity), np.empty_like(self._hiss)
+        prior, align = self.prior, self.canvas.align(disparity)
+        rays = simd.aligned(self._hiss.size, self._hiss.dtype).reshape(self._hiss.shape)
         response = self._response(prior.analyse(align.forward(self._hiss)), disparity)
         posterior = 1 / (response + 1 / prior.power)
         coefficients, residual, pulled = self._descend(align, response, start, 1 if is_scout else _STEPS, rays)

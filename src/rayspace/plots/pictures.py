@@ -1,15 +1,18 @@
 """Linear light as pictures to look at."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from rayspace.core.arrays import Array
 from rayspace.core.errors import RayspaceError
 from rayspace.core.files import PathLike, writing
 from rayspace.core.transfer import encode
 from rayspace.scenes.scene import in_channels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def displayed(image: Array) -> Array:
@@ -18,7 +21,7 @@ def displayed(image: Array) -> Array:
     return encode(in_channels(image, 3), np.uint8)
 
 
-def save_figure(figure: Figure, path: PathLike) -> None:
+def save_figure(figure: "Figure", path: PathLike) -> None:
     """Write a figure in the format that its suffix names."""
     require_suffix(path, (".png", ".pdf", ".svg", ".jpg"))
     with writing(path) as draft:

@@ -2,8 +2,6 @@
 
 import imageio.v3
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.figure import Figure
 
 from rayspace.core.arrays import Array
 from rayspace.core.files import PathLike, writing
@@ -36,6 +34,9 @@ def save_map(values: Array, path: PathLike, label: str = "") -> None:
     if require_suffix(path, STILL) != ".png":
         _save_exactly(values, (), path)
         return
+    from matplotlib import colormaps  # a plain picture does not pay for importing it
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(8, np.clip(6.6 * len(values) / values.shape[1], 2.5, 12)), layout="constrained")
     panel, finite = figure.add_subplot(xticks=[], yticks=[]), values[np.isfinite(values)]
     low, high = np.quantile(finite, (0.002, 0.998)) if finite.size else (0, 1)
