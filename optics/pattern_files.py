@@ -54,7 +54,7 @@ def _from_picture(file: Path) -> Array:
 
 def _from_table(file: Path) -> Array:
     typed = read_text(file).splitlines()
-    lines = [re.sub(r"#(\s.*|$)", "", line).strip() for line in typed]
+    lines = [re.sub(r"#([A-Z]?[a-z\s].*|$)", "", line).strip() for line in typed]  # but #N/A is a cell
     delimiter = next((mark for mark in ";\t," if any(mark in line for line in lines)), " ")
     rows: list[list[float]] = []
     for number, line in enumerate(lines, 1):

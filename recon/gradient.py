@@ -23,7 +23,7 @@ def accelerate(step: Map, start: Array, *, iterations: int, tolerance: float = 0
         if tolerance and dot(change, change) <= tolerance**2 * dot(new, new):
             return new
         pace, last = (1.0, 1.0) if dot(ahead - new, change) > 0 else ((1 + math.sqrt(1 + 4 * pace**2)) / 2, pace)
-        x, ahead = new, add(change, 1.0, new, keep=(last - 1) / pace)
+        x, ahead = new, add((last - 1) / pace * change, 1.0, new)
     return x
 
 
@@ -34,7 +34,7 @@ def shrink(x: Array, threshold: Array | float) -> Array:
 
 def largest_eigenvalue(apply: Map, like: Array) -> float:
     """A little more than the largest eigenvalue of a symmetric, positive map, by power iteration."""
-    x = device_of(like).upload(np.random.default_rng(0).random(like.shape, np.float32) - 0.5, like.dtype)
+    x = device_of(like).upload(np.random.default_rng(0).standard_normal(like.shape), like.dtype)
     size = math.sqrt(dot(x, x))
     for _ in range(12):
         x = apply(x / (size or 1))

@@ -36,9 +36,9 @@ def alternate(problem: Problem, survey: Survey, denoise: Callable[[Array, float]
         target = add(z, -change, removed)
         # What the operator cannot see follows the target exactly. A few steps would never move it there.
         x = toward_data(problem, target, sigma**-2, add(added, 1.0, target), 5 if count else 20)
-        added = add(target, 1.0, x, keep=-1.0)
+        added = add(target, 1.0, x, keep=-1.0)  # x − target
         z = denoise(add(x, change, removed), sigma)
-        removed = add(x, -1.0, z)
+        removed = add(x, -1.0, z)  # what the denoiser was given, less z
     return z
 
 

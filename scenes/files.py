@@ -1,6 +1,8 @@
 """Load and save ray spaces."""
 
 import dataclasses
+import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,12 +20,15 @@ from rayspace.scenes import matlab, mosaics
 from rayspace.scenes.geometry import Geometry
 from rayspace.scenes.mosaics import Mosaic
 from rayspace.scenes.orientation import Orientation, checked, find_orientation, reorder, report
-from rayspace.scenes.ray_space import RaySpace, as_ray_space
+from rayspace.scenes.ray_space import RaySpace, as_ray_space, require_views_first
 from rayspace.scenes.stored import SIDECAR, coverage_of, linear
 
 KIND = "ray space"
 _ARRAYS = (*HDF5_SUFFIXES, ".npy", ".mat")
 _FORMATS = "a folder, a .h5, .npy or .mat file"
+_FORMAT = re.compile(r"\.([a-z]+|[a-z]{2,3}\d|[a-z]\d[a-z])", re.IGNORECASE)  # a suffix, where .v2 or .5 is none
+_OUR_FILES = re.compile(r"\d+_\d+\.(png|tif)|rayspace\.json|disparity\.npy")
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")  # of file managers
 
 
 class LoadOptions(TypedDict, total=False):
@@ -52,7 +57,8 @@ def load(
         path: The folder or file.
         transfer: How the stored values encode light. By default 8 bits are sRGB and all else is linear.
             "linear" keeps the stored values, with integers scaled to 0..1.
-        views: The rows and columns of the grid as it is stored, for a mosaic or a folder with one running number.
+        views: The rows and columns of the grid as it is stored, for a mosaic, a folder with one running number, or
+            a `.npy` stack of views, (N, H, W[, C]).
         mosaic: "tiled" or "interleaved", for a picture that does not show which it is.
         orientation: How the grid is stored, in place of measuring it: "keep", "rows-reversed", "columns-reversed",
             "both-reversed", "transposed", or "transposed-" and then what is reversed once that is undone.
@@ -63,8 +69,13 @@ def load(
         checked(orientation)
     with reading(path, "a ray space") as file:
         scene = _read(file, transfer, views, mosaic)
+    if views and views != scene.geometry.views:
+        raise RayspaceError("{} holds {}×{} views, not {}×{}".format(path, *scene.geometry.views, *views))
     if not file.is_dir():  # a folder's reader names the picture
         require_finite(scene.data, str(path))
+    if file.suffix.lower() == ".npy":
+        swapped = "it is read as {}×{} views of {}×{} pixels; if those are swapped, transpose it".format(*scene.shape)
+        _say(path, _oddity(scene) if matlab.is_plausible(scene.shape) else swapped)
     if is_foreign(path):
         if scene.coverage is None:
             scene.coverage = coverage_of(scene.data)
@@ -136,11 +147,17 @@ def require_writable(path: Path, mosaic: Mosaic | None = None) -> None:
     """Refuse a name that `save` would refuse, so that a caller can do so before long work."""
     if mosaic and path.suffix.lower() not in mosaics.SUFFIXES:
         raise RayspaceError(f"a mosaic is one picture; end {path} in .png or .tif")
-    if not mosaic and path.suffix[1:].isalpha() and path.suffix.lower() not in _ARRAYS and not path.is_dir():
+    if mosaic or (path.suffix.lower() in _ARRAYS):
+        return
+    if _FORMAT.fullmatch(path.suffix) and not path.is_dir():
         raise RayspaceError(
             f"cannot save a ray space as {path.suffix}; name {_FORMATS};"
             " a .png or .tif needs mosaic= or convert --mosaic: tiled or interleaved"
         )
+    if path.exists():  # only a folder that `save` wrote is replaced
+        names = [file.name for file in path.iterdir() if file.name not in _LITTER] if path.is_dir() else [""]
+        if names and not (SIDECAR in names and all(map(_OUR_FILES.fullmatch, names))):
+            raise RayspaceError(f"{path} exists and holds other data; choose a new or empty folder")
 
 
 def _read(file: Path, transfer: Transfer | None, views: tuple[int, int] | None, mosaic: Mosaic | None) -> RaySpace:
@@ -150,7 +167,11 @@ def _read(file: Path, transfer: Transfer | None, views: tuple[int, int] | None, 
 
         return read_folder(file, transfer, views)
     if suffix == ".npy":
-        return RaySpace(linear(np.load(file, mmap_mode="r"), transfer, file))
+        stored = np.load(file, mmap_mode="r")
+        if views and stored.ndim in (3, 4) and len(stored) == math.prod(views) and stored.shape[:2] != views:
+            stored = stored.reshape(*views, *stored.shape[1:])
+        require_views_first(stored.shape, str(file))
+        return RaySpace(linear(stored, transfer, file))
     if suffix in HDF5_SUFFIXES and store.kind_of(file):
         content = store.read(file, KIND)
         data = content["data"] if transfer is None else linear(content["data"], transfer, file)
@@ -160,6 +181,8 @@ def _read(file: Path, transfer: Transfer | None, views: tuple[int, int] | None, 
         return matlab.read_mat(file, transfer)
     if suffix in pictures.SUFFIXES:
         return mosaics.read_mosaic(file, transfer, views, mosaic)
+    if suffix == ".rsz":
+        raise RayspaceError(f"{file} is compressed; decompress it first")
     raise RayspaceError(f"{file} is not a ray space; give {_FORMATS}, or a mosaic of views")
 
 

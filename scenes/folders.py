@@ -1,7 +1,6 @@
 """Folders with one picture for each view."""
 
 import configparser
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,6 @@ from rayspace.scenes.naming import arrange, view_files
 from rayspace.scenes.ray_space import RaySpace
 from rayspace.scenes.stored import SIDECAR, chosen_bits, description, in_bits, light_dtype, parse_description
 
-_OUR_FILES = re.compile(r"\d+_\d+\.(png|tif)|rayspace\.json|disparity\.npy")
 _THUMBNAIL_SIDE = 64
 
 
@@ -57,11 +55,7 @@ def stored_dtype(folder: Path) -> np.dtype:
 
 
 def write_folder(scene: RaySpace, folder: Path, bits: int | None) -> None:
-    """Write `row_column` pictures and a description. Only a folder that this function wrote is replaced."""
-    if folder.exists():
-        names = [file.name for file in folder.iterdir()] if folder.is_dir() else [""]
-        if names and not (SIDECAR in names and all(map(_OUR_FILES.fullmatch, names))):
-            raise RayspaceError(f"{folder} exists and holds other data; choose a new or empty folder")
+    """Write `row_column` pictures and a description, in place of whatever is there."""
     depth = chosen_bits(scene, bits)
     suffix, write = ("tif", write_tiff) if depth > 16 else ("png", write_png)
     with writing(folder) as draft:

@@ -36,7 +36,7 @@ def read_mat(file: Path, transfer: Transfer | None) -> RaySpace:
         with h5py.File(file) as content:
             dataset = content[_chosen({name: getattr(item, "shape", ()) for name, item in content.items()}, file)]
             # MATLAB writes the axes in reverse, and marks that only in .mat files.
-            is_reversed = "MATLAB_class" in dataset.attrs or not _is_plausible(dataset.shape)
+            is_reversed = "MATLAB_class" in dataset.attrs or not is_plausible(dataset.shape)
             stored = read_dataset(dataset).T if is_reversed else read_dataset(dataset)
     else:
         import scipy.io
@@ -52,7 +52,7 @@ def read_mat(file: Path, transfer: Transfer | None) -> RaySpace:
             about = parse_description(content["rayspace"].item(), file)
             data = linear(stored.reshape(about["geometry"].shape), transfer, file)
             return RaySpace(data, about["geometry"], disparity=content.get("disparity"), coverage=about["coverage"])
-    if not _is_plausible(stored.shape):
+    if not is_plausible(stored.shape):
         raise RayspaceError(
             f"{file} holds an array of {stored.shape}, which is not views, then pixels, then channels;"
             " put its axes in that order, and save it as .npy"
@@ -100,6 +100,6 @@ def _chosen(shapes: Mapping[str, Shape], file: Path) -> str:
     raise RayspaceError(f"{file} needs one array of (V, U, H, W[, C]), or one that is named LF; it holds {found}")
 
 
-def _is_plausible(shape: Shape) -> bool:
+def is_plausible(shape: Shape) -> bool:
     """Whether the third and fourth axes can be the pixels."""
     return max(*shape[:2], *shape[4:]) <= 4 * min(shape[2:4])

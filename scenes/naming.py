@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -18,21 +18,42 @@ Grid = list[list[Path]]
 
 _STANFORD = re.compile(r"out_(\d+)_(\d+)_(-?[\d.]+)_(-?[\d.]+)_?")
 _PLENO = re.compile(r"\d{3}_\d{3}\.p[pg]m", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?\d[\d.]*")
+_SAME_SUFFIX = {".jpeg": ".jpg", ".tiff": ".tif"}
+# Numbers with decimals and a minus where it cannot be a hyphen; or with any minus; or plain.
+_READINGS = (r"(?:(?<![^_ =,(\[xyuv])-)?\d+(?:\.\d+)?", r"-?\d+(?:\.\d+)?", r"\d+")
 
 
 def view_files(folder: Path) -> list[Path]:
     """The largest set of pictures whose names differ only in their numbers."""
     families = defaultdict(list)
     for file in sorted(folder.iterdir()):
-        if file.suffix.lower() in SUFFIXES and not file.name.startswith(".") and not file.is_dir():
-            families[re.sub(r"-?\d[\d.]*", "#", file.stem.lower()), file.suffix.lower()].append(file)
-    ranked = sorted(families.values(), key=len, reverse=True)
-    if not ranked or len(ranked[0]) < 2:
+        if (suffix := file.suffix.lower()) in SUFFIXES and not file.name.startswith(".") and not file.is_dir():
+            families[_NUMBER.sub("#", file.stem.lower()), _SAME_SUFFIX.get(suffix, suffix)].append(file)
+    files, *others = sorted(families.values(), key=len, reverse=True) or [[]]
+    if len(files) < 2:
         raise RayspaceError(f"{folder} holds no numbered pictures; name the views row_column.png")
-    files = ranked[0]
-    if len(ranked) > 1 and len(ranked[1]) == len(files):
-        raise RayspaceError(f"{folder} holds two sets of views, like {files[0].name} and {ranked[1][0].name}; keep one")
+    if others and len(others[0]) == len(files):
+        raise RayspaceError(
+            f"{folder} holds two sets of views, like {files[0].name} and {others[0][0].name};"
+            " keep one, or name all the views row_column"
+        )
+    _require_no_outsider(files, itertools.chain(*others))
     return files
+
+
+def _require_no_outsider(files: list[Path], others: Iterable[Path]) -> None:
+    """Refuse to leave out a picture that starts like the views, with new numbers near theirs, as `4_0 (1).png` does."""
+    start = re.compile(r"([-+]?\d+)[\d.]*".join(map(re.escape, _NUMBER.split(files[0].stem))), re.IGNORECASE)
+    numbers = np.array([found.groups() for file in files if (found := start.match(file.stem))], float)
+    for other in others:
+        if not (found := start.match(other.stem)):
+            continue
+        own = np.array(found.groups(), float)
+        if not (numbers == own).all(1).any() and (abs(own - numbers.mean(0)) <= 2 * np.ptp(numbers, 0)).all():
+            raise RayspaceError(
+                f"{other} is numbered like a view, but named unlike {files[0].name}; rename or remove it"
+            )
 
 
 def arrange(folder: Path, views: tuple[int, int] | None, thumbnails: Callable[[list[Path]], Array]) -> Grid:
@@ -66,22 +87,47 @@ def _stanford(files: list[Path]) -> Grid:
 
 
 def _numbered(files: list[Path], views: tuple[int, int] | None, thumbnails: Callable[[list[Path]], Array]) -> Grid:
-    for pattern in (r"(?:(?<![^_ =,(\[xyuv])-)?\d+(?:\.\d+)?", r"\d+"):  # with signs and decimals, or else plain
-        numbers = [[float(digits) for digits in re.findall(pattern, file.stem)] for file in files]
-        fields = np.array([field for field in zip(*numbers, strict=False) if len(set(field)) > 1]).T
-        if fields.ndim == 2 and fields.shape[1] >= 2:
-            pairs = [fields[:, pair] for pair in itertools.combinations(range(fields.shape[1]), 2)][::-1]
-            return _by_indices(files, next((pair for pair in pairs if _fills_grid(pair)), pairs[0]))
-    if not fields.size:
+    readings = [_varying(files, pattern) for pattern in _READINGS]
+    if not (plain := readings[-1]).size:
         raise RayspaceError(f"{files[0]} and {files[1].name} have the same numbers; keep one")
-    running = fields[:, 0].astype(int)
-    if holes := abs(len(_run(running)) - len(files)):
-        for base in (10, 100, 1000):  # as in 0607 for row 6, column 7
-            pair = np.stack(np.divmod(running, base), 1)
-            if abs(math.prod(len(_run(index)) for index in pair.T) - len(files)) < holes:
-                return _by_indices(files, pair)
-    files = _by_indices(files, running[:, None] * [0, 1])[0]
+    pairs = [
+        fields[:, pair] for fields in readings for pair in [*itertools.combinations(range(fields.shape[1]), 2)][::-1]
+    ]
+    for pair in filter(_fills_grid, pairs):
+        return _by_indices(files, pair)
+    if len(plain.T) == 1 and not pairs:  # as in 0607 for row 6, column 7
+        pairs = [np.stack(np.divmod(plain[:, 0].astype(int), base), 1) for base in (10, 100, 1000)]
+    counters = [field[:, None] * [0, 1] for field in plain.T if len(set(field)) == len(files) or len(plain.T) == 1]
+    best = min(counters + pairs, key=_holes)
+    if _holes(best) > 2 * len(files):  # such as times, which give only an order
+        if not views:
+            raise RayspaceError(
+                f"the numbers in names like {files[0]} form no grid; name the views row_column,"
+                " or if they are in order give views=(rows, columns) or --views"
+            )
+        files = [files[index] for index in np.lexsort(plain.T[::-1])]
+    elif any(best is counter for counter in counters):
+        files = _by_indices(files, best)[0]
+    else:
+        return _by_indices(files, best)
     return [[files[index] for index in row] for row in sequence_grid(files, thumbnails(files), views)]
+
+
+def _varying(files: list[Path], pattern: str) -> Array:
+    """The numbers that differ from name to name, (files, fields)."""
+    numbers = [[float(digits) for digits in re.findall(pattern, file.stem)] for file in files]
+    return np.reshape([field for field in zip(*numbers, strict=False) if len(set(field)) > 1], (-1, len(files))).T
+
+
+def _holes(pair: Array) -> int:
+    """How many views the grid with these indices lacks, or has too many."""
+    return abs(math.prod(len(_run(index)) for index in _whole(pair).T) - len(pair))
+
+
+def _whole(indices: Array) -> Array:
+    if (indices % 1).any():  # positions, which count only by their order
+        indices = np.stack([np.unique(index, return_inverse=True)[1] for index in indices.T], 1)
+    return indices.astype(int)
 
 
 def _fills_grid(pair: Array) -> bool:
@@ -95,9 +141,7 @@ def _run(index: Array) -> range:
 
 def _by_indices(files: list[Path], indices: Array) -> Grid:
     places: dict[tuple[int, int], Path] = {}
-    if (indices % 1).any():  # positions, which count only by their order
-        indices = np.stack([np.unique(index, return_inverse=True)[1] for index in indices.T], 1)
-    indices = indices.astype(int)
+    indices = _whole(indices)
     for file, (row, col) in zip(files, indices.tolist(), strict=True):
         if places.setdefault((row, col), file) != file:
             raise RayspaceError(f"{file} and {places[row, col].name} name the same view; keep one")

@@ -212,7 +212,7 @@ def _errors(views: Array, n: int, i: int, first: Array, weight: Array, taps: int
 @kernel
 def _mismatch(views: Array, first: Array, weight: Array, mixing: Array, cap: float, top: int, out: Array) -> None:
     count, (_, height, width), channels = len(views), out.shape, views.shape[1]
-    length = (width // LANES + 2) * LANES
+    length = ((width + 3) // LANES + 2) * LANES  # the taps, and a last vector that overruns them
     lines, errors = np.zeros((channels, length), np.float32), simd.aligned(count * length, views.dtype)
     members, sizes, most = np.empty(mixing.shape, np.int64), np.zeros(len(mixing), np.int64), simd.full(views, cap)
     for group, n in np.ndindex(mixing.shape):

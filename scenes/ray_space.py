@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rayspace.core.arrays import Array, Shape, as_float, require_finite
+from rayspace.core.arrays import Array, Shape, as_float, as_shape, require_finite
 from rayspace.core.errors import RayspaceError
 from rayspace.core.transfer import decode
 from rayspace.scenes.geometry import Geometry
@@ -34,6 +34,8 @@ class RaySpace:
         self.data = as_float(data, "a ray space")
         if (stored := np.asarray(data)).dtype in (np.uint8, np.uint16):
             decode(stored, None, self.data)
+        if not isinstance(geometry, Geometry | None):
+            raise RayspaceError(f"geometry must be a Geometry, not {geometry!r}; the array's own shape gives its views")
         self.geometry = geometry or Geometry(self.data.shape)
         if self.geometry.shape != self.data.shape:
             raise RayspaceError(f"the data have the shape {self.data.shape}, but the geometry {self.geometry.shape}")
@@ -66,6 +68,8 @@ class RaySpace:
 
     def crop(self, rows: slice = _ALL, cols: slice = _ALL) -> "RaySpace":
         """These pixels of every view. The data are shared."""
+        if not isinstance(rows, slice) or not isinstance(cols, slice):
+            raise RayspaceError(f"a crop takes slices, such as slice(0, 32), not {rows!r}, {cols!r}")
         spans = [range(length)[part] for length, part in zip(self.geometry.size, (rows, cols), strict=True)]
         if any(span.step != 1 or not span for span in spans):
             raise RayspaceError(f"a crop needs consecutive pixels inside {self.geometry.size}, not {rows}, {cols}")
@@ -77,9 +81,9 @@ class RaySpace:
 
     def central_views(self, views: int | tuple[int, int], step: int = 1) -> "RaySpace":
         """The middle `views` of the grid, taking every `step`-th, so that disparities grow by that factor."""
-        counts = np.broadcast_to(views, 2)
-        spare = self.geometry.views - ((counts - 1) * step + 1)
-        if min(*counts, step) < 1 or spare.min() < 0:
+        *counts, step = as_shape([*np.broadcast_to(views, 2), step], "the views and their step")
+        spare = self.geometry.views - (np.subtract(counts, 1) * step + 1)
+        if spare.min() < 0:
             raise RayspaceError(f"{views} views at a step of {step} do not fit in a grid of {self.geometry.views}")
         index = tuple(
             slice(left // 2, left // 2 + (n - 1) * step + 1, step) for left, n in zip(spare, counts, strict=True)
@@ -94,6 +98,8 @@ class RaySpace:
 
     def _index(self, index: int | None, axis: int) -> int:
         length = self.shape[axis]
+        if not isinstance(index, int | np.integer | None):
+            raise RayspaceError(f"an index is one whole number, not {index!r}; between the views, use recon.free_view")
         if index is not None and not -length <= index < length:
             raise RayspaceError(f"index {index} lies outside the {length} of axis {'VUHW'[axis]}")
         return length // 2 if index is None else index
@@ -108,4 +114,17 @@ def _optional(values: ArrayLike | None, name: str, shape: Shape) -> Array | None
 
 def as_ray_space(scene: RaySpace | ArrayLike) -> RaySpace:
     """A ray space as it is, with its geometry and maps; or a new one around an array."""
-    return scene if isinstance(scene, RaySpace) else RaySpace(scene)
+    if not isinstance(scene, RaySpace):
+        scene = RaySpace(scene)
+        require_views_first(scene.shape, "the array")
+    return scene
+
+
+def require_views_first(shape: Shape, name: str) -> None:
+    """Refuse a bare array whose axes look like a stack of colour pictures, or like channels before pixels."""
+    is_stack = len(shape) == 4 and shape[3] in (1, 3, 4) and min(shape[1:3]) >= 16
+    if is_stack or (len(shape) == 5 and shape[2] in (1, 3, 4) and min(shape[3:]) >= 16):
+        raise RayspaceError(
+            f"{name} has the shape {shape}, which looks like {'(N, H, W, C)' if is_stack else '(V, U, C, H, W)'};"
+            " make it (V, U, H, W, C), or if it is meant as it is, wrap it in RaySpace"
+        )

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from rayspace.core.arrays import Array
 from rayspace.core.errors import RayspaceError, RayspaceWarning
 
 _JUMP = 1.15
+_CLEAR_JUMP = 1.3  # overrules what the user says
 
 
 def sequence_grid(files: list[Path], pictures: Array, views: tuple[int, int] | None) -> Array:
@@ -18,6 +20,11 @@ def sequence_grid(files: list[Path], pictures: Array, views: tuple[int, int] | N
     A picture that repeats another is left out, if the rest then make a grid.
     """
     if (grid := _grid(pictures, views)) is not None:
+        if views and (width := _flyback(_changes(pictures), range(2, len(files)), _CLEAR_JUMP)) not in (None, views[1]):
+            raise RayspaceError(
+                f"the pictures in {files[0].parent} jump after every {width}, so they are not stored as rows of"
+                f" {views[1]}; leave out views= or --views"
+            )
         return grid
     _, first, groups = np.unique(pictures, axis=0, return_index=True, return_inverse=True)
     if len(first) == len(files) - 1:
@@ -36,16 +43,23 @@ def _changes(pictures: Array) -> Array:
     return abs(np.diff(pictures, axis=0)).mean(1)
 
 
+def _flyback(change: Array, widths: Iterable[int], jump: float = _JUMP) -> int | None:
+    """The length of the rows, if the largest changes are those from the end of one to the start of the next."""
+    for width in (width for width in widths if (len(change) + 1) % width == 0):
+        ends = np.arange(1, len(change) + 1) % width == 0
+        if change[ends].min() > jump * change[~ends].max():
+            return width
+    return None
+
+
 def _grid(pictures: Array, views: tuple[int, int] | None) -> Array | None:
     """The camera flies back after each row, or it snakes, or it keeps to one line."""
     count, change = len(pictures), _changes(pictures)
     if views and math.prod(views) != count:
         return None
     widths = [width for width in ([views[1]] if views else range(2, count)) if 1 < width < count and count % width == 0]
-    for width in widths:
-        ends = np.arange(1, count) % width == 0
-        if change[ends].min() > _JUMP * change[~ends].max():
-            return np.arange(count).reshape(-1, width)
+    if jumps_after := _flyback(change, widths):
+        return np.arange(count).reshape(-1, jumps_after)
     for width in widths:
         grid = np.arange(count).reshape(-1, width)
         grid[1::2] = grid[1::2, ::-1].copy()

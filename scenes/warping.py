@@ -211,9 +211,7 @@ def _warp(
                         y[j], x[j], sources[j] = y[j] - d * dn, x[j] - d * dm, view + dn * cols + dm
                         break
             _bilinear(data, (height, width, channels), y, x, sources, line)
-            row = out[v, u, i]
-            for j in range(0, row.size, simd.LANES):
-                simd.store(row, j, row.size - j, simd.load(line, j, row.size - j), False)
+            simd.fill(out[v, u, i], line)
 
 
 @helper

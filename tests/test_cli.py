@@ -1,6 +1,8 @@
+import importlib.metadata
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
@@ -145,3 +147,47 @@ def test_experiment_keeps_two_pictures_that_share_a_stem(run, monkeypatch):
     monkeypatch.setattr(rs.studies, "compression_experiments", lambda scenes: seen.append(scenes) or sys.exit())
     run("experiment compression a.png a.jpg b.png -o out")
     assert seen == [{"a.png": ".png", "a.jpg": ".jpg", "b": ".png"}]
+
+
+@pytest.mark.parametrize(
+    ("line", "victim"),
+    [
+        ("info rig.toml --layout code.png", "code.png"),
+        ("shoot scene --rig rig.toml -o shot.h5 --truth scene/disparity.npy", "scene/disparity.npy"),
+        ("compress scene -o scene/00_00.tif --psnr 40", "scene/00_00.tif"),
+        ("integral overview.png -o .", "overview.png"),
+    ],
+)
+def test_no_output_replaces_a_file_that_the_command_reads(run, tmp_path, line, victim):
+    for name in ("code.png", "overview.png"):
+        rs.plots.save_picture(np.eye(5), name)
+    (tmp_path / "rig.toml").write_text(rs.rigs.preset_text("photo") + '[code]\npattern = "code.png"\n', "utf-8")
+    before = (tmp_path / victim).read_bytes()
+    status, _, errors = run(line)
+    assert (status, (tmp_path / victim).read_bytes()) == (1, before)
+    assert "is also another file of this command" in errors
+
+
+def test_shot_beside_the_views_can_be_written_again(run):
+    assert [run("shoot scene --rig photo -o scene/shot.h5")[0] for _ in range(2)] == [0, 0]
+
+
+def test_folder_of_other_data_is_refused_before_the_shot_and_litter_is_no_data(run, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/notes.txt").touch()
+    assert "holds other data" in run("shoot scene --rig photo -o shot.h5 --truth mine")[2]
+    assert not (tmp_path / "shot.h5").exists()
+    (tmp_path / "scene/.DS_Store").touch()
+    rs.save(np.zeros((2, 2, 3, 3)), "scene")
+    assert rs.load("scene").shape == (2, 2, 3, 3)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_full_disk_under_the_standard_output_is_one_line():
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([sys.executable, "-m", "rayspace", "rig"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, "rayspace: [Errno 28] No space left on device\n")
+
+
+def test_version_is_printed(run):
+    assert run("--version")[:2] == (0, f"rayspace {importlib.metadata.version('rayspace')}\n")

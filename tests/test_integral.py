@@ -144,3 +144,11 @@ def test_sum_over_a_wide_array_misses_no_lens(shifts):
     rows, cols = (linear_taps(-np.outer(shifts, centres(count)) - margin) for count, margin in ((2, 3), (70, 150)))
     operator = ShiftedSum(rows, cols, np.ones((len(shifts), 2, 70)), (2, 70, 3, 5, 3), (9, 310))
     assert rs.dot_test(operator) < 1e-12  # the adjoint visits every lens
+
+
+def test_plane_beyond_the_focus_of_converging_cameras_is_sharp():
+    texture = np.random.default_rng(0).random((40, 40))
+    views = np.array([[texture[8 - 2 * v : 28 - 2 * v, 8 - 2 * u : 28 - 2 * u] for u in range(5)] for v in range(5)])
+    rays = rs.RaySpace(views, rs.Geometry(views.shape, 10, 200, 500))  # its disparity of −2 lies at 1000 mm
+    near, far = rs.recon.back_project(rays, [400, 1000])
+    assert far.std() > 2 * near.std()

@@ -213,3 +213,54 @@ def test_public_layout_loads_and_no_order_of_it_is_misjudged(real_data, name, sh
     for orientation in ORIENTATIONS:
         assert (turned(stored_as(order, orientation), orientation) == order).all()
         assert orientation in find_orientation(stored_as(scene.data, orientation)).choices
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        (lambda v, u: f"view_{v - 1:+d}_{u - 1:+d}.png", {}),
+        (lambda v, u: f"{v - 1.5:+.1f}_{u - 1.5:+.1f}.png", {}),
+        (lambda v, u: f"row{v - 1}_col{u - 2}.png", {}),
+        (lambda v, u: f"img-{v}-{u}.png", {}),
+        (lambda v, u: f"{v}_{u}.{'tif' if v < 2 else 'TIFF'}", {}),
+        (lambda v, u: f"cam{4 * v + u:02}_t{(4 * v + u) ** 2 * 37 % 1009}.png", {}),
+        (lambda v, u: f"IMG_20240312_14{10 + 9 * v + 2 * u}{(7 * u + 13 * v) % 60:02}.png", {"views": (3, 4)}),
+    ],
+)
+def test_every_view_is_found_under_signs_suffixes_and_times(tmp_path, views, name, options):
+    np.testing.assert_array_equal(bytes_of(folder_of(tmp_path, views, name), **options), views)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        (lambda v, u: f"{v}_{u}.{'png' if v < 2 else 'tif'}", {}, "2_0.tif is numbered like a view"),
+        (lambda v, u: f"{v}_{u}{' (1)' * (v == 2)}.png", {}, r"2_0 \(1\).png is numbered like a view"),
+        (lambda v, u: f"t{(4 * v + u) ** 4 + 5 * u}.png", {}, "form no grid.* views="),
+        (lambda v, u: f"{4 * v + u}.png", {"views": (4, 3)}, "jump after every 4"),
+    ],
+)
+def test_folder_that_would_load_as_another_grid_is_refused(tmp_path, views, name, options, message):
+    with pytest.raises(rs.RayspaceError, match=message):
+        rs.load(folder_of(tmp_path, views, name), **options)
+
+
+def test_array_with_other_axes_is_not_taken_for_a_ray_space(tmp_path, views):
+    np.save(path := tmp_path / "a.npy", views.reshape(12, *views.shape[2:]))
+    np.testing.assert_array_equal(bytes_of(path, views=(3, 4)), views)
+    with pytest.raises(rs.RayspaceError, match=r"looks like \(N, H, W, C\)"):
+        rs.load(path)
+    with pytest.raises(rs.RayspaceError, match=r"looks like \(V, U, C, H, W\)"):
+        rs.Rig.preset("photo").shoot(np.moveaxis(views, 4, 2))
+    for stored, message in ((views.transpose(2, 3, 0, 1, 4), "96×112 views of 3×4"), (1.0 * views, "white is 1")):
+        np.save(path, stored)
+        with pytest.warns(rs.RayspaceWarning, match=message):
+            rs.load(path)
+    with pytest.raises(rs.RayspaceError, match="holds 3×4 views, not 2×2"):
+        rs.load(path, views=(2, 2))
+
+
+def test_tiff_of_printing_inks_gives_its_colours(tmp_path):
+    inks = np.array([[[0, 0, 0, 0], [255, 51, 0, 0], [0, 255, 0, 102]]], np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", inks, photometric="separated")
+    assert read_picture(tmp_path / "a.tif").tolist() == [[[255, 255, 255], [0, 204, 255], [153, 0, 153]]]

@@ -95,7 +95,14 @@ def test_another_encoding_is_named(tmp_path, encoding, line):
 
 
 @pytest.mark.parametrize(
-    "text", ["\ufeff0.5,1\r\n0,0.25\r\n", "0,5;1\n\n0;0,25", '# mine\n"50%"\t1\n0\t2.5e-1', " 0.5  1\n 0  .25"]
+    "text",
+    [
+        "\ufeff0.5,1\r\n0,0.25\r\n",
+        "0,5;1\n\n0;0,25",
+        '# mine\n"50%"\t1\n0\t2.5e-1',
+        " 0.5  1\n 0  .25",
+        "#My code\n.5,1 #top\n0,.25",
+    ],
 )
 def test_pattern_from_any_spreadsheet_is_the_same(tmp_path, text):
     (tmp_path / "code.CSV").write_bytes(text.encode())

@@ -83,6 +83,19 @@ class _Tables(NamedTuple):
     factor: Array  # (K, V, U, taps)
 
 
+class _Scratch(NamedTuple):
+    lines: Array  # a row of each view column, `stride` apart, after a `margin` of zeros
+    stride: int
+    margin: int
+    beyond: int  # how far past its place a vector's taps read
+    in_lines: Array  # (K, U, taps): where each tap lies in those lines,
+    in_x: Array  # and in the ray space
+    near: Array
+    evens: Array
+    odds: Array
+    channels: int
+
+
 @helper
 def _padding(low: int, high: int, read: int, held: int) -> tuple[int, int]:
     """The margin before a line of `held` elements, and the distance between lines, for reads at shifts low to high."""
@@ -104,7 +117,10 @@ def _gather(lines: Array, j: int, places: Array, place: int, factors: Array, fac
 
 @helper
 def _pairs(lines: Array, j: int, places: Array, place: int, factors: Array, factor: int, terms: int) -> tuple[Any, Any]:
-    """The two sums of `_gather`, with half its loads. So the odd terms' sum is that of one pixel earlier."""
+    """The two sums of `_gather`, with half its loads.
+
+    An odd tap lies one pixel after its even one, so the odd sum for a pixel is that which the next pixel returns.
+    """
     even, odd = simd.full(lines, 0), simd.full(lines, 0)
     for n in range(0, terms, 2):
         values = simd.load(lines, simd.item(places, place + n) + j, LANES)
@@ -114,7 +130,7 @@ def _pairs(lines: Array, j: int, places: Array, place: int, factors: Array, fact
 
 
 @helper
-def _add_row(t: _Tables, x: Array, y: Array, scratch: tuple[Any, ...], band: Shape, place: Shape) -> None:
+def _add_row(t: _Tables, x: Array, y: Array, scratch: _Scratch, band: Shape, place: Shape) -> None:
     """Add row r of the views (v, u0) to (v, u1) to the rows `band` of every plane."""
     lines, stride, margin, beyond, in_lines, in_x, near, evens, odds, channels = scratch
     r, v, u0, u1 = place
@@ -180,7 +196,7 @@ def _forward(start: int, stop: int, t: _Tables, x: Array, y: Array) -> None:
     lines, beyond = np.zeros(view_cols * stride, x.dtype), max(t.offset.max(), 0) + LANES
     channels = t.offset[0, 0, 1] - t.offset[0, 0, 0]
     evens, odds = simd.aligned(_RUN + channels + LANES, x.dtype), simd.aligned(_RUN + channels + LANES, x.dtype)
-    scratch = (lines, stride, margin, beyond, in_lines, in_x, _near(t, channels), evens, odds, channels)
+    scratch = _Scratch(lines, stride, margin, beyond, in_lines, in_x, _near(t, channels), evens, odds, channels)
     for k in range(shots):
         y[(k * t.out_height + start) * t.out_width : (k * t.out_height + stop) * t.out_width] = 0
     group, block = (_PASS, _BLOCK) if shots <= 2 else (view_cols, 1)

@@ -107,7 +107,7 @@ def decompress_with_header(data: bytes) -> tuple[Array, dict[str, Any]]:
             raise ValueError("impossible sizes")
     except RayspaceError:
         raise
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
         raise RayspaceError(f"the compressed file has a bad header: {error}") from None
     checked_wavelet(header.get("wavelet", ""))
     require_memory((5, *planes), np.float32, "the decompressed array")

@@ -96,7 +96,7 @@ def _shifts(rays: RaySpace, depths_mm: ArrayLike | None, shifts_px: ArrayLike | 
     if not values.size or values.min() <= 0:
         raise RayspaceError("give one plane or more, in front of the lenses")
     shifts = values if depths_mm is None else rays.geometry.disparity(values)
-    if shifts.max() > max(rays.geometry.size):
+    if abs(shifts).max() > max(rays.geometry.size):
         raise RayspaceError("a plane is so near that neighbouring elemental images no longer overlap on it")
     return shifts
 
@@ -108,11 +108,10 @@ def _present_shifts(detail: Array, count: int) -> Array:
     agreement = np.zeros((*detail.shape[:2], len(tried)))
 
     def compare(row: int) -> None:
-        own = detail[row]
-        neighbours = [(np.roll(own, -1, 0), 2)] * (len(own) > 1) + [(detail[(row + 1) % len(detail)], 1)] * (
-            len(detail) > 1
-        )
-        for other, axis in neighbours:
+        own, below = detail[row], detail[(row + 1) % len(detail)]
+        for other, axis, lenses in ((np.roll(own, -1, 0), 2, len(own)), (below, 1, len(detail))):
+            if lenses == 1:
+                continue
             cross = scipy.fft.rfft(own, 2 * side, axis) * scipy.fft.rfft(other, 2 * side, axis).conj()
             agreement[row] += scipy.fft.irfft(cross.sum(3 - axis), 2 * side)[:, tried]
 
@@ -125,7 +124,7 @@ def _present_shifts(detail: Array, count: int) -> Array:
 
 def _planes(views: Array, shifts: Array, *, squared: bool = False) -> Array:
     """The planes, or their squares, across the lens array. A few at a time share a canvas just large enough."""
-    per_lens, largest = min(max(math.ceil(shifts.max()), 2), 8), _canvas(views.shape, shifts)
+    per_lens, largest = min(max(math.ceil(abs(shifts).max()), 2), 8), _canvas(views.shape, shifts)
     shape = (len(shifts), *(per_lens * count for count in views.shape[:2]), *views.shape[4:])
     require_memory((2, *shape), views.dtype, "the planes")
     require_memory((2 * _GROUP, *largest, *views.shape[4:]), views.dtype, "the nearest planes")
@@ -140,7 +139,8 @@ def _planes(views: Array, shifts: Array, *, squared: bool = False) -> Array:
 
 def _canvas(shape: Shape, shifts: Array) -> list[int]:
     return [
-        math.ceil(shifts.max() * (count - 1)) + length + 2 for count, length in zip(shape[:2], shape[2:4], strict=True)
+        math.ceil(abs(shifts).max() * (count - 1)) + length + 2
+        for count, length in zip(shape[:2], shape[2:4], strict=True)
     ]
 
 

@@ -19,10 +19,17 @@ _RUN = 6 if simd.HAS_AVX512 else 3
 
 # Winograd's F(4, 3) makes four rows of output with six filters of one row, in place of twelve. These three matrices
 # mix the rows of input, the rows of a kernel, and the six results.
-_BEFORE = [[4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 0], [0, -2, -1, 2, 1, 0], [0, 2, -1, -2, 1, 0]]
+_BEFORE = [
+    [4, 0, -5, 0, 1, 0],
+    [0, -4, -4, 1, 1, 0],
+    [0, 4, -4, -1, 1, 0],
+    [0, -2, -1, 2, 1, 0],
+    [0, 2, -1, -2, 1, 0],
+    [0, 4, 0, -5, 0, 1],
+]
 _KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _AFTER = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
-_MIXES = {1: ([[1]], [[1]], [[1]]), 3: ([*_BEFORE, [0, 4, 0, -5, 0, 1]], _KERNEL, _AFTER)}
+_MIXES = {1: ([[1]], [[1]], [[1]]), 3: (_BEFORE, _KERNEL, _AFTER)}
 
 
 def trained_layer(name: str, x: Array, outputs: int, side: int = 1, add: Array | None = None, zoom: float = 1) -> Array:

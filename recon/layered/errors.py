@@ -81,8 +81,7 @@ def _carry(
                     if not back:
                         simd.store(line, j * channels + c, 4, total, False)
             if not back:
-                for j in range(0, row.size, simd.LANES):
-                    simd.store(row, j, row.size - j, simd.load(line, j, row.size - j), False)
+                simd.fill(row, line)
 
 
 @helper

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import rayspace as rs
+from rayspace.cli.inputs import keep_inputs
 from rayspace.cli.options import (
     AsJson,
     Folder,
@@ -14,7 +15,6 @@ from rayspace.cli.options import (
     RigName,
     Seed,
     app,
-    keep_inputs,
     loads,
 )
 from rayspace.cli.printing import show
@@ -43,6 +43,7 @@ def info(
     loading: Loading,
 ) -> None:
     """Describe a scene, a rig or a shot."""
+    keep_inputs([layout], source)
     thing = rs.rigs.open_any(source, **loading)
     if layout:
         if not isinstance(thing, rs.Rig | rs.Shot):

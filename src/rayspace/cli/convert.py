@@ -6,7 +6,10 @@ from typing import Annotated, Any
 import typer
 
 import rayspace as rs
-from rayspace.cli.options import Loading, app, keep_inputs, loads
+from rayspace.cli.inputs import keep_inputs
+from rayspace.cli.options import Loading, app, loads
+from rayspace.core.errors import RayspaceError
+from rayspace.core.files import HDF5_SUFFIXES
 
 
 @app.command()
@@ -25,8 +28,10 @@ def convert(
     """Write a ray space in another format, in rayspace's order of views."""
     from rayspace.scenes.files import require_writable
 
-    keep_inputs([output], scene, *scene.glob("*"))
+    keep_inputs([output], scene)
     require_writable(output, mosaic)
+    if bits and output.suffix.lower() in (*HDF5_SUFFIXES, ".npy", ".mat"):
+        raise RayspaceError(f"--bits is for pictures, and {output} keeps every value; leave it out")
     rays = rs.load(scene, **loading)
     if central:
         rays = rays.central_views((min(central, rays.shape[0]), min(central, rays.shape[1])))

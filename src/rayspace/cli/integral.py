@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import rayspace as rs
-from rayspace.cli.options import AsJson, Folder, Orientation, Output, Views, app, keep_inputs, reading
+from rayspace.cli.inputs import keep_inputs
+from rayspace.cli.options import AsJson, Folder, Orientation, Output, Views, app, reading
 from rayspace.cli.printing import show
 
 
@@ -26,6 +27,11 @@ def integral(
     as_json: AsJson = False,
 ) -> None:
     """Find the grid of an integral image, and reconstruct its views, planes and depth."""
+    keep_inputs(
+        [output / name for name in ("all_in_focus.png", "orthoscopic.png", "overview.png", "ray_space.h5")],
+        image,
+        white or image,
+    )
     options = {"white": white, "pitch_px": pitch_px, "pitch_mm": pitch_mm, "gap_mm": gap_mm, "orientation": orientation}
     rays, grid = rs.rigs.open_integral(image, **options)
     volume = rs.recon.reconstruct_volume(rays, sorted(depth_mm) if depth_mm else None, planes=planes)

@@ -1,9 +1,11 @@
 """The program: every failure is one line on standard error."""
 
+import contextlib
 import logging
 import signal
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
@@ -28,6 +30,23 @@ from rayspace.core.errors import RayspaceError
 from rayspace.core.progress import showing_progress
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("rayspace", version("rayspace"))
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Simulate light-field cameras, and recover the ray space from their shots."""
+
+
 def main() -> None:
     """Run the command in `sys.argv`."""
     warnings.showwarning = lambda message, *_, **__: print(f"rayspace: warning: {message}", file=sys.stderr)
@@ -36,7 +55,13 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with showing_progress(progress_bar):
-            sys.exit(app(sys.argv[1:] or ["--help"], "rayspace", standalone_mode=False))
+            status = app(sys.argv[1:] or ["--help"], "rayspace", standalone_mode=False)
+        sys.stdout.flush()
+        sys.exit(status)
+    except OSError as error:  # files have their own messages, so this is the standard output or the like
+        with contextlib.suppress(OSError):
+            sys.stdout.close()  # or Python would try again, and complain, as it exits
+        _fail(str(error), 1)
     except RayspaceError as error:
         _fail(str(error), 1)
     except MemoryError:

@@ -10,10 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from rayspace.core.errors import RayspaceError
-from rayspace.core.files import require_place
 
 app = typer.Typer(
-    help="Simulate light-field cameras, and recover the ray space from their shots.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -74,13 +72,3 @@ def reading(stored: str | None, views: str | None) -> dict[str, Any]:
     if views and not grid:
         raise RayspaceError(f"--views takes rows and columns, such as 5x5, not {views!r}")
     return {"transfer": stored, "views": grid and (int(grid[1]), int(grid[2]))}
-
-
-def keep_inputs(outputs: list[Path | None], *inputs: str | Path) -> None:
-    """Refuse to write over an input, twice to one file, or where nothing can be written."""
-    taken = [Path(name).resolve() for name in inputs]
-    for output in filter(None, outputs):
-        require_place(output)
-        if output.resolve() in taken:
-            raise RayspaceError(f"{output} is also another file of this command; choose another name for the output")
-        taken.append(output.resolve())

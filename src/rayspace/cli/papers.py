@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 import rayspace as rs
-from rayspace.cli.options import Folder, Loading, Output, Seed, app, keep_inputs, loads
+from rayspace.cli.inputs import keep_inputs
+from rayspace.cli.options import Folder, Loading, Output, Seed, app, loads
 from rayspace.core.errors import unknown
 
 

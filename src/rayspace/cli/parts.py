@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 import rayspace as rs
-from rayspace.cli.options import AsJson, Loading, Output, RigArgument, app, keep_inputs, loads
+from rayspace.cli.inputs import keep_inputs
+from rayspace.cli.options import AsJson, Loading, Output, RigArgument, app, loads
 from rayspace.cli.printing import show
 
 

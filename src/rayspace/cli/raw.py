@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 
 import rayspace as rs
-from rayspace.cli.options import AsJson, Folder, Output, RigName, app, keep_inputs, reading
+from rayspace.cli.inputs import keep_inputs
+from rayspace.cli.options import AsJson, Folder, Output, RigName, app, reading
 from rayspace.cli.printing import show
 from rayspace.core.errors import RayspaceError
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import rayspace as rs
-from rayspace.cli.options import Loading, Output, app, keep_inputs, loads
+from rayspace.cli.inputs import keep_inputs
+from rayspace.cli.options import Loading, Output, app, loads
 from rayspace.cli.printing import show
 from rayspace.core.errors import RayspaceError
 

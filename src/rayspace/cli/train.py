@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import rayspace as rs
-from rayspace.cli.options import Loading, Output, Seed, app, keep_inputs, loads
+from rayspace.cli.inputs import keep_inputs
+from rayspace.cli.options import Loading, Output, Seed, app, loads
 from rayspace.cli.printing import resumable, show
 from rayspace.core.errors import RayspaceError
 
@@ -49,7 +50,7 @@ def train(
     """Learn a decoder for a rig, or a dictionary, weights or filters from your scenes."""
     from rayspace.core.store import require_suffix
 
-    keep_inputs([output], *scenes or ())
+    keep_inputs([output], *scenes or (), *[rig] if rig else ())
     found, method = rs.scenes.load_all(scenes or (), **loading), method or ("learned" if rig else "ksvd")
     sparse = _given(unit=unit, atoms=atoms)
     plan = _given(rig=rig, minutes=minutes, steps=steps, noise=noise, width=width, device=device)

@@ -21,12 +21,16 @@ Shape = tuple[int, ...]
 
 def as_float(values: ArrayLike, name: str) -> Array:
     """`values` as float64 if they are float64, and otherwise as float32. Copies only to convert."""
+    if isinstance(values, str | os.PathLike):
+        raise RayspaceError(f"{name} must be data, not the name {str(values)!r}; read it with rayspace.load first")
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise RayspaceError(f"{name} is not an array: its rows differ in length") from error
     if array.dtype.kind not in "biuf":
-        raise RayspaceError(f"{name} must hold real numbers, not {array.dtype}")
+        raise RayspaceError(
+            f"{name} must hold real numbers, not {array.dtype if array.ndim else type(values).__name__}"
+        )
     return array.astype(np.float64 if array.dtype.char == "d" else np.float32, copy=False)
 
 

@@ -18,8 +18,12 @@ _SPARE_BYTES = 1 << 16
 @contextlib.contextmanager
 def reading(path: PathLike, kind: str) -> Iterator[Path]:
     """Turn whatever a library raises over a missing or damaged file into one line that names it."""
+    if not isinstance(path, str | os.PathLike):
+        raise RayspaceError(f"to read {kind}, give the path of one file or folder, not a {type(path).__name__}")
     path = Path(path)
     if not path.exists():
+        if any(mark in str(path) for mark in "\a\b\f\n\r\t\v"):
+            raise RayspaceError(f"{str(path)!r} does not exist; in quotes \\ starts a special character, so write /")
         raise RayspaceError(f"{path} does not exist; check the path")
     try:
         yield path
@@ -42,6 +46,8 @@ def read_text(path: PathLike) -> str:
 
 def require_place(path: PathLike) -> None:
     """Refuse a place that `writing` would refuse, so that a caller can do so before long work."""
+    if Path(path).parts[:1] == ("~",):
+        raise RayspaceError(f"cannot write {path}: only a shell knows ~; name the home folder in full")
     target = Path(os.path.realpath(path))
     if os.path.exists(target) and not (target.is_file() or target.is_dir()):  # noqa: PTH110 (this one never raises)
         raise RayspaceError(f"cannot write {path}: it is a device or a pipe; name a file")

@@ -2,13 +2,14 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rayspace.core.arrays import Array, as_float, require_finite
-from rayspace.core.errors import RayspaceError
+from rayspace.core.errors import RayspaceError, RayspaceWarning
 from rayspace.core.threads import map_threads
 from rayspace.core.transfer import Transfer, checked, linear_to_srgb
 
@@ -65,13 +66,27 @@ def _similarity(first: Array, second: Array) -> float:
     return float(((means - gaps) * (squares - errors) / ((means + gaps) * (squares + errors)))[:, rim:-rim].mean())
 
 
+def _scored(values: ArrayLike, name: str) -> Array:
+    if (dtype := getattr(values, "dtype", None)) in (np.uint8, np.uint16):
+        raise RayspaceError(
+            f"{name} holds {dtype}, and white must be 1; divide it by {np.iinfo(dtype).max} to score the stored"
+            " values, or use rayspace.compare to score their light"
+        )
+    return as_float(values, name)
+
+
 def _by_view(
     score: Callable[[Array, Array], float], estimate: ArrayLike, truth: ArrayLike, transfer: str, overlap: int = 0
 ) -> Array:
     """The mean score of each view, from bands of rows that stay in the cache and share `overlap` rows."""
-    first, second = as_float(estimate, "the estimate"), as_float(truth, "the truth")
+    first, second = _scored(estimate, "the estimate"), _scored(truth, "the truth")
     if first.shape != second.shape or not first.size:
         raise RayspaceError(f"cannot compare the shapes {first.shape} and {second.shape}; they must be equal")
+    if (level := np.median(second.flat[:: second.size // 997 + 1])) > 1:
+        message = (
+            f"half of the truth lies above {level:.3g}, and the estimate is clipped to 1; divide both by their white"
+        )
+        warnings.warn(message, RayspaceWarning, stacklevel=3)
     curve, dtype = linear_to_srgb if checked(transfer) == "srgb" else np.asarray, np.result_type(first, second)
     ours, theirs = (array if array.ndim > 3 else np.atleast_1d(array)[None, None] for array in (first, second))
     rows, step = ours.shape[2] - overlap, max(_BAND // math.prod(ours.shape[3:]), 4 * overlap, 1)

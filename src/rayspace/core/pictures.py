@@ -61,7 +61,13 @@ def _read_tiff(file: Path) -> Array:
             values = _widened(values.view(f"u{values.itemsize}"), 2**page.bitspersample - 1)
         if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and values.dtype.kind == "u":
             values = ~values
-        return np.moveaxis(values, 0, -1) if page.axes == "SYX" else values
+        values = np.moveaxis(values, 0, -1) if page.axes == "SYX" else values
+        if page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
+            if values.dtype.kind != "u" or values.shape[2:] != (4,):
+                raise RayspaceError(f"{file} holds printing inks; save it as RGB")
+            paper = ~values / np.iinfo(values.dtype).max
+            return np.rint(~values[..., :3] * paper[..., 3:]).astype(values.dtype)
+        return values
 
 
 def _read_netpbm(header: re.Match[bytes]) -> Array:

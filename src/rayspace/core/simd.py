@@ -258,6 +258,13 @@ def aligned(size: int, dtype: np.dtype) -> Array:
 
 
 @helper
+def fill(target: Array, source: Array) -> None:
+    """`target.flat[:] = source.flat[: target.size]`."""
+    for e in range(0, target.size, LANES):
+        store(target, e, target.size - e, load(source, e, target.size - e), False)
+
+
+@helper
 def add_scaled(target: Array, to: int, source: Array, at: int, count: int, factor: float) -> None:
     """`target[to : to + count] += factor * source[at : at + count]`."""
     for e in range(0, count, LANES):
@@ -286,4 +293,4 @@ def first_lane(array: Array, index: int, step: int) -> int:
     If rows that are `step` long differ in their alignment, the vectors are put on whole cache lines.
     """
     ahead = -(np.int64(array.ctypes.data) // array.itemsize + index) % (16 if step % 4 else 4)
-    return ahead - LANES if ahead else 0
+    return int(ahead) - LANES if ahead else 0

@@ -76,7 +76,13 @@ class Spec(pydantic.BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True, defer_build=True
     )
 
-    def __init__(self, /, **values: Any) -> None:
+    def __init__(self, /, *unnamed: Any, **values: Any) -> None:
+        if unnamed:
+            name = type(self).__name__
+            mend = (
+                f"{name}.named reads a file or a preset" if hasattr(self, "named") else f"{name}.from_file reads a file"
+            )
+            raise RayspaceError(f"{name} takes each value by its key; {mend}")
         try:
             super().__init__(**values)
         except pydantic.ValidationError as error:

@@ -12,6 +12,7 @@ from rayspace.core.simd import LANES
 from rayspace.core.threads import split
 
 _RUN = 8192  # elements that are summed in their own dtype
+_KINDS = "fdFD"  # the dtypes that the kernels take
 
 
 def dot(first: Array, second: Array) -> float:
@@ -19,6 +20,7 @@ def dot(first: Array, second: Array) -> float:
     if (device := device_of(first)) is not HOST:
         return float(device.xp.vdot(first.reshape(-1), second.reshape(-1)).real)
     dtype = np.result_type(first, second, np.float32)
+    dtype = dtype if dtype.char in _KINDS else np.dtype(complex if dtype.kind == "c" else float)
     a, b = (frozen(_reals(np.ascontiguousarray(array, dtype))) for array in (first, second))
     if len(a) != len(b):
         raise ValueError(f"no inner product of the shapes {first.shape} and {second.shape}")
@@ -29,7 +31,9 @@ def dot(first: Array, second: Array) -> float:
 
 def add(target: Array, factor: Any, other: Array, keep: Any = 1.0) -> Array:
     """target = keep·target + factor·other, in place. The factors are real numbers, or arrays that broadcast."""
-    is_plain = isinstance(target, np.ndarray) and np.isscalar(factor) and np.isscalar(keep)
+    is_plain = (
+        isinstance(target, np.ndarray) and target.dtype.char in _KINDS and np.isscalar(factor) and np.isscalar(keep)
+    )
     if is_plain and target.flags.carray and (target.shape, target.dtype) == (other.shape, other.dtype):
         flat, source = _reals(target), frozen(_reals(np.ascontiguousarray(other)))
         split(_add, len(flat), flat, float(keep), source, float(factor), work_bytes=3 * flat.nbytes)

@@ -42,7 +42,7 @@ def save_integral(rays: RaySpace, volume: Volume, folder: PathLike) -> dict[str,
         _show(next(panels), picture, title)
     panel = next(panels)
     panel.set_title("Depth")
-    figure.colorbar(panel.imshow(depth), label=label, shrink=0.8)
+    figure.colorbar(panel.imshow(depth), label=label.replace(": ", ":\n"), shrink=0.8)
     for panel, index in zip(panels, np.linspace(0, len(places) - 1, 10)[1:-1].round().astype(int), strict=True):
         _show(
             panel,

@@ -23,7 +23,8 @@ def reconstruct(shot: "Shot | IdealShot", method: "str | Reconstructor" = "auto"
     from rayspace.rigs.shot import Shot
 
     if not isinstance(shot, Shot | IdealShot):
-        raise RayspaceError(f"reconstruct takes a Shot, not {type(shot).__name__}; for arrays use rayspace.recon.solve")
+        mend = "read a file with Shot.load, or for arrays use rayspace.recon.solve"
+        raise RayspaceError(f"reconstruct takes a Shot, not {type(shot).__name__}; {mend}")
     reconstructor = find(method)
     require_memory(shot.geometry.shape, "float32", "the estimate")
     problem = shot.problem()

@@ -1,6 +1,7 @@
 """What there is to know of a scene, a rig or a shot."""
 
 import math
+import os
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -16,7 +17,7 @@ from rayspace.rigs.ideal_shot import IdealShot
 from rayspace.rigs.rig import Rig
 from rayspace.scenes.files import LoadOptions, load
 from rayspace.scenes.parallax import disparity_span, known_disparity
-from rayspace.scenes.ray_space import RaySpace
+from rayspace.scenes.ray_space import RaySpace, as_ray_space
 from rayspace.scenes.scene import Scene
 
 Anything = RaySpace | Scene | Rig | shot.Shot | IdealShot
@@ -40,8 +41,10 @@ def open_shot(path: PathLike) -> shot.Shot | IdealShot:
     return IdealShot.load(path) if store.kind_of(path) == ideal_shot.KIND else shot.Shot.load(path)
 
 
-def describe(thing: Anything) -> dict[str, Any]:
+def describe(thing: Anything | PathLike) -> dict[str, Any]:
     """Named figures, each with its unit in its name."""
+    if not isinstance(thing, Anything):
+        thing = open_any(thing) if isinstance(thing, str | os.PathLike) else as_ray_space(thing)
     if isinstance(thing, Rig):
         return {"kind": "rig", **_of_rig(thing)}
     if isinstance(thing, shot.Shot):

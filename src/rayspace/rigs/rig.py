@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from rayspace.core.arrays import Array, require_finite, require_memory
 from rayspace.core.errors import RayspaceError, RayspaceWarning, unknown
-from rayspace.core.files import PathLike
+from rayspace.core.files import HDF5_SUFFIXES, PathLike
 from rayspace.core.grid import PixelGrid
 from rayspace.core.operator import Operator
 from rayspace.core.spec import SpecError
@@ -21,7 +21,7 @@ from rayspace.optics.dense import cell_averages, dense_shots, disparity_range
 from rayspace.optics.placement import natural_shape, place_metric, place_window
 from rayspace.optics.tracer import trace_shots
 from rayspace.rigs.catalogue import preset_path
-from rayspace.rigs.settings import Exposure, Model, Sampling
+from rayspace.rigs.settings import Exposure, Model, Sampling, require_before_lens
 from rayspace.scenes.geometry import Geometry
 from rayspace.scenes.ray_space import RaySpace, as_ray_space
 from rayspace.scenes.scene import Scene
@@ -48,6 +48,11 @@ class Rig(Optics):
         return self
 
     @pydantic.model_validator(mode="after")
+    def _check_depths(self) -> Self:
+        require_before_lens("scene.depth_range_mm", self.scene.depth_range_mm, self.lens)
+        return self
+
+    @pydantic.model_validator(mode="after")
     def _check_package(self) -> Self:
         key, distance = "mask.distance_mm", self.mask.distance_mm if self.mask else math.inf
         if self.lenslets:  # without a gap they are in focus, which the glass moves back
@@ -69,6 +74,8 @@ class Rig(Optics):
     def named(cls, name: PathLike) -> Self:
         """The rig in a file, or else the preset of that name."""
         path = Path(name)
+        if path.suffix.lower() in HDF5_SUFFIXES:
+            raise RayspaceError(f"a rig is a .toml file or a preset, and {name} is HDF5; is it a shot or a scene?")
         return cls.from_file(path) if path.is_file() or path.suffix or len(path.parts) > 1 else cls.preset(str(name))
 
     @property
@@ -242,8 +249,6 @@ def _known(model: Model) -> Model:
 
 
 def _checked(scene: AnyScene) -> Scene | RaySpace:
-    if isinstance(scene, str | Path):
-        raise RayspaceError(f"a scene is a RaySpace, a Scene or an array; read {str(scene)!r} with rayspace.load first")
     if isinstance(scene, Scene):
         return scene
     rays = as_ray_space(scene)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 import pydantic
 
 from rayspace.core.spec import Count, Distance, Fraction, Number, Positive, Size, Spec, SpecError, at_most
+from rayspace.optics.lens import Lens
 
 Model = Literal["operator", "dense", "trace"]
 
@@ -47,3 +48,9 @@ class Sampling(Spec):
         if self.depth_range_mm and self.depth_range_mm[0] > self.depth_range_mm[1]:
             raise SpecError("depth_range_mm", "must be [near, far]")
         return self
+
+
+def require_before_lens(key: str, depths_mm: tuple[float, float] | None, lens: Lens | None) -> None:
+    """Refuse depths inside the focal length, which are most likely in metres."""
+    if depths_mm and lens and depths_mm[1] <= lens.focal_length_mm:
+        raise SpecError(key, f"lies within the lens's focal length of {lens.focal_length_mm:g} mm; give it in mm")

@@ -16,6 +16,7 @@ from rayspace.core.spec import Count, Distance, Number, Positive, Size, Spec, Sp
 from rayspace.optics.lens import Lens
 from rayspace.optics.light import Light
 from rayspace.rigs.rig import Rig
+from rayspace.rigs.settings import require_before_lens
 from rayspace.scenes.geometry import Geometry
 from rayspace.scenes.ray_space import RaySpace
 from rayspace.sensors.sensor import Sensor
@@ -82,6 +83,7 @@ class Study(Spec):
         """All that can be refused is refused here, before any work."""
         if not self.depth_range_mm[0] < self.depth_range_mm[1]:
             raise SpecError("depth_range_mm", "must be [near, far], with the near one the smaller")
+        require_before_lens("depth_range_mm", self.depth_range_mm, self.lens)
         if not self.lux:
             raise SpecError("lux", "is empty; give one light level or more")
         if self.lens.focus_stack_mm:

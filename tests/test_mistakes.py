@@ -1,0 +1,62 @@
+"""Calls that a newcomer might make get a message with the mend."""
+
+import numpy as np
+import pytest
+
+import rayspace as rs
+
+SCENE = rs.RaySpace(np.ones((3, 3, 16, 16), np.float32))
+BYTES = np.ones((3, 3, 16, 16), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: SCENE.crop((0, 8), (0, 8)), "takes slices"),
+        (lambda: SCENE.view((1, 1)), "one whole number"),
+        (lambda: SCENE.view(1.5, 0), "free_view"),
+        (lambda: SCENE.central_views(3.0), "whole numbers"),
+        (lambda: rs.RaySpace(SCENE.data, (3, 3)), "must be a Geometry"),
+        (lambda: rs.Rig("photo"), "Rig.named"),
+        (lambda: rs.studies.Study("study.toml"), "Study.from_file"),
+        (lambda: rs.Rig.named("shot.h5"), "is HDF5"),
+        (lambda: rs.Rig.preset("photo").replace(scene={"depth_range_mm": (0.9, 1.1)}), "give it in mm"),
+        (lambda: rs.load(["a.png", "b.png"]), "one file or folder, not a list"),
+        (lambda: rs.load("masks\new"), "so write /"),
+        (lambda: rs.save(SCENE, "~/scene.h5"), "only a shell knows ~"),
+        (lambda: rs.save(SCENE, "scene.jp2"), "cannot save a ray space as .jp2"),
+        (lambda: rs.save("scene.h5", SCENE), "not the name 'scene.h5'"),
+        (lambda: rs.recon.refocus("views"), "rayspace.load first"),
+        (lambda: rs.reconstruct("shot.h5"), "Shot.load"),
+        (lambda: rs.psnr(BYTES, BYTES), "divide it by 255"),
+        (lambda: rs.ssim(SCENE, BYTES), "the truth holds uint8"),
+    ],
+)
+def test_slip_is_refused_with_its_mend(call, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(rs.RayspaceError, match=message):
+        call()
+    assert not list(tmp_path.iterdir())
+
+
+def test_truth_far_above_white_is_not_scored_without_a_word():
+    with pytest.warns(rs.RayspaceWarning, match="divide both by their white"):
+        rs.psnr(200 * SCENE.data, 200 * SCENE.data)
+
+
+def test_a_name_is_described_as_what_it_opens():
+    assert rs.rigs.describe("photo")["kind"] == "rig"
+
+
+@pytest.mark.parametrize(
+    ("line", "mend"),
+    [
+        ("diffraction = no", "write true or false"),
+        ("focus_distance_mm = infinity", "write inf"),
+        ("lens = { f_number = 4,\nfocal_length_mm = 50 }", "on one line"),
+    ],
+)
+def test_slip_in_toml_is_refused_with_its_mend(tmp_path, line, mend):
+    (tmp_path / "rig.toml").write_text(line)
+    with pytest.raises(rs.RayspaceError, match=f"line 1: .*{mend}"):
+        rs.Rig.from_file(tmp_path / "rig.toml")
