@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rayspace.core import pictures, store
-from rayspace.core.arrays import as_shape, require_finite
+from rayspace.core.arrays import Array, as_shape, require_finite
 from rayspace.core.errors import RayspaceError, RayspaceWarning
 from rayspace.core.files import HDF5_SUFFIXES, PathLike, reading, writing
 from rayspace.core.transfer import Transfer
@@ -89,12 +90,26 @@ def load(
 
 def load_all(paths: Iterable[PathLike], **options: Unpack[LoadOptions]) -> Iterator[RaySpace]:
     """`load` each path in turn. A folder that holds ray spaces, and not pictures, stands for all of them."""
-    for path in map(Path, paths):
-        inside = sorted(file for file in path.iterdir() if not file.name.startswith(".")) if path.is_dir() else []
-        scenes = [file for file in inside if file.is_dir() or file.suffix.lower() in _ARRAYS]
-        holds_views = sum(file.suffix.lower() in pictures.SUFFIXES for file in inside) > len(scenes)
-        for source in scenes if scenes and not holds_views else [path]:
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        for source in _scenes_in(path) or [path]:
             yield load(source, **options)
+
+
+def files_read(folder: Path) -> list[Path]:
+    """All in a folder that `load_all` may read: its ray spaces, or else its pictures and what describes them."""
+    suffixes = (*pictures.SUFFIXES, ".json", ".cfg", ".pfm")
+    return _scenes_in(folder) or [
+        file for file in folder.iterdir() if file.suffix.lower() in suffixes or file.name == "disparity.npy"
+    ]
+
+
+def _scenes_in(path: Path) -> list[Path]:
+    """None, in a folder of views. Shots and dictionaries beside the ray spaces are passed over."""
+    inside = sorted(file for file in path.iterdir() if not file.name.startswith(".")) if path.is_dir() else []
+    scenes = [file for file in inside if file.is_dir() or file.suffix.lower() in _ARRAYS]
+    if sum(file.suffix.lower() in pictures.SUFFIXES for file in inside) > len(scenes):
+        return []
+    return [file for file in scenes if file.suffix.lower() not in HDF5_SUFFIXES or store.kind_of(file) in (None, KIND)]
 
 
 def is_foreign(path: PathLike) -> bool:
@@ -160,6 +175,17 @@ def require_writable(path: Path, mosaic: Mosaic | None = None) -> None:
             raise RayspaceError(f"{path} exists and holds other data; choose a new or empty folder")
 
 
+def read_array(file: Path, views: tuple[int, int] | None) -> Array:
+    """The stored values of a `.npy` file. With `views` they may be a stack, (N, H, W[, C])."""
+    stored = np.load(file, mmap_mode="r")
+    if views and stored.shape[:2] != tuple(views):
+        if stored.ndim not in (3, 4) or len(stored) != math.prod(views):
+            raise RayspaceError(f"{file} has the shape {stored.shape}, which is not {views[0]}×{views[1]} views")
+        stored = stored.reshape(*views, *stored.shape[1:])
+    require_views_first(stored.shape, str(file))
+    return stored
+
+
 def _read(file: Path, transfer: Transfer | None, views: tuple[int, int] | None, mosaic: Mosaic | None) -> RaySpace:
     suffix = file.suffix.lower()
     if file.is_dir():
@@ -167,11 +193,7 @@ def _read(file: Path, transfer: Transfer | None, views: tuple[int, int] | None, 
 
         return read_folder(file, transfer, views)
     if suffix == ".npy":
-        stored = np.load(file, mmap_mode="r")
-        if views and stored.ndim in (3, 4) and len(stored) == math.prod(views) and stored.shape[:2] != views:
-            stored = stored.reshape(*views, *stored.shape[1:])
-        require_views_first(stored.shape, str(file))
-        return RaySpace(linear(stored, transfer, file))
+        return RaySpace(linear(read_array(file, views), transfer, file))
     if suffix in HDF5_SUFFIXES and store.kind_of(file):
         content = store.read(file, KIND)
         data = content["data"] if transfer is None else linear(content["data"], transfer, file)

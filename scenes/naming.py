@@ -18,10 +18,10 @@ Grid = list[list[Path]]
 
 _STANFORD = re.compile(r"out_(\d+)_(\d+)_(-?[\d.]+)_(-?[\d.]+)_?")
 _PLENO = re.compile(r"\d{3}_\d{3}\.p[pg]m", re.IGNORECASE)
-_NUMBER = re.compile(r"[-+]?\d[\d.]*")
+_NUMBER = re.compile(r"(?:-?[-+])?\d[\d.]*")
 _SAME_SUFFIX = {".jpeg": ".jpg", ".tiff": ".tif"}
-# Numbers with decimals and a minus where it cannot be a hyphen; or with any minus; or plain.
-_READINGS = (r"(?:(?<![^_ =,(\[xyuv])-)?\d+(?:\.\d+)?", r"-?\d+(?:\.\d+)?", r"\d+")
+# A number with or without its decimals, as a minus after a separator, any other minus, and its digits.
+_READINGS = [r"(?:((?<![^_ =,(\[-])-)|(-))?" + digits for digits in (r"(\d+(?:\.\d+)?)", r"(\d+)")]
 
 
 def view_files(folder: Path) -> list[Path]:
@@ -44,7 +44,7 @@ def view_files(folder: Path) -> list[Path]:
 
 def _require_no_outsider(files: list[Path], others: Iterable[Path]) -> None:
     """Refuse to leave out a picture that starts like the views, with new numbers near theirs, as `4_0 (1).png` does."""
-    start = re.compile(r"([-+]?\d+)[\d.]*".join(map(re.escape, _NUMBER.split(files[0].stem))), re.IGNORECASE)
+    start = re.compile(r"-??([-+]?\d+)[\d.]*".join(map(re.escape, _NUMBER.split(files[0].stem))), re.IGNORECASE)
     numbers = np.array([found.groups() for file in files if (found := start.match(file.stem))], float)
     for other in others:
         if not (found := start.match(other.stem)):
@@ -95,9 +95,10 @@ def _numbered(files: list[Path], views: tuple[int, int] | None, thumbnails: Call
     ]
     for pair in filter(_fills_grid, pairs):
         return _by_indices(files, pair)
-    if len(plain.T) == 1 and not pairs:  # as in 0607 for row 6, column 7
+    if len(plain.T) == 1 and not pairs and plain.min() >= 0:  # as in 0607 for row 6, column 7
         pairs = [np.stack(np.divmod(plain[:, 0].astype(int), base), 1) for base in (10, 100, 1000)]
-    counters = [field[:, None] * [0, 1] for field in plain.T if len(set(field)) == len(files) or len(plain.T) == 1]
+    runs = readings[0].T if len(readings[0].T) == 1 else [field for field in plain.T if len(set(field)) == len(files)]
+    counters = [field[:, None] * [0, 1] for field in runs]
     best = min(counters + pairs, key=_holes)
     if _holes(best) > 2 * len(files):  # such as times, which give only an order
         if not views:
@@ -114,9 +115,14 @@ def _numbered(files: list[Path], views: tuple[int, int] | None, thumbnails: Call
 
 
 def _varying(files: list[Path], pattern: str) -> Array:
-    """The numbers that differ from name to name, (files, fields)."""
-    numbers = [[float(digits) for digits in re.findall(pattern, file.stem)] for file in files]
-    return np.reshape([field for field in zip(*numbers, strict=False) if len(set(field)) > 1], (-1, len(files))).T
+    """The numbers that differ from name to name, (files, fields). A minus in every name, as in toy-3, is a hyphen."""
+    fields = []
+    for field in zip(*(re.findall(pattern, file.stem) for file in files), strict=False):
+        is_hyphen = all(sure or after_word for sure, after_word, _ in field)
+        numbers = [float(sure + ("" if is_hyphen else after_word) + digits) for sure, after_word, digits in field]
+        if len(set(numbers)) > 1:
+            fields.append(numbers)
+    return np.reshape(fields, (-1, len(files))).T
 
 
 def _holes(pair: Array) -> int:

@@ -1,5 +1,7 @@
 """A 4D ray space with its geometry."""
 
+import os
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from rayspace.core.arrays import Array, Shape, as_float, as_shape, require_finite
 from rayspace.core.errors import RayspaceError
-from rayspace.core.transfer import decode
+from rayspace.core.transfer import as_light
 from rayspace.scenes.geometry import Geometry
 
 _ALL = slice(None)
@@ -31,9 +33,9 @@ class RaySpace:
         disparity: ArrayLike | None = None,
         coverage: ArrayLike | None = None,
     ) -> None:
-        self.data = as_float(data, "a ray space")
-        if (stored := np.asarray(data)).dtype in (np.uint8, np.uint16):
-            decode(stored, None, self.data)
+        if isinstance(data, list | tuple) and as_float(data, "a ray space").size:  # of views, perhaps of bytes
+            data = np.asarray(data)
+        self.data = as_light(data, "a ray space")
         if not isinstance(geometry, Geometry | None):
             raise RayspaceError(f"geometry must be a Geometry, not {geometry!r}; the array's own shape gives its views")
         self.geometry = geometry or Geometry(self.data.shape)
@@ -128,3 +130,9 @@ def require_views_first(shape: Shape, name: str) -> None:
             f"{name} has the shape {shape}, which looks like {'(N, H, W, C)' if is_stack else '(V, U, C, H, W)'};"
             " make it (V, U, H, W, C), or if it is meant as it is, wrap it in RaySpace"
         )
+
+
+def as_ray_spaces(scenes: RaySpace | Iterable[RaySpace | ArrayLike]) -> Iterator[RaySpace]:
+    """Each of several in turn. One ray space, or its array, stands for a list of one."""
+    is_one = isinstance(scenes, RaySpace | str | os.PathLike) or getattr(scenes, "ndim", 6) < 6
+    return map(as_ray_space, [scenes] if is_one else scenes)  # type: ignore[arg-type]

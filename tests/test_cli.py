@@ -191,3 +191,39 @@ def test_full_disk_under_the_standard_output_is_one_line():
 
 def test_version_is_printed(run):
     assert run("--version")[:2] == (0, f"rayspace {importlib.metadata.version('rayspace')}\n")
+
+
+def test_view_behind_a_link_is_an_input_and_a_picture_in_a_subfolder_is_not(run, tmp_path):
+    rs.save(rs.load("scene"), "views", bits=8)
+    (tmp_path / "links").mkdir()
+    for file in (tmp_path / "views").iterdir():
+        (tmp_path / "links" / file.name).symlink_to(file)
+    assert "also another file" in run("render refocus links -o links/02_02.png")[2]
+    assert [run("render refocus views --subviews 1 -o views/out/a.png")[0] for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("line", "name"), [("lens triplet -o out", "mtf.png"), ("study study.toml -o out", "results.csv")]
+)
+def test_users_file_with_the_name_of_an_output_is_kept(run, tmp_path, line, name):
+    (tmp_path / "study.toml").write_text(rs.studies.example_text(), "utf-8")
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / name).write_text("mine")
+    assert "would be lost" in run(line)[2]
+    assert (tmp_path / "out" / name).read_text() == "mine"
+
+
+def test_design_keeps_the_pattern_that_it_starts_from(run, tmp_path):
+    run("design coded-aperture --shots 1 --effort 0.002 -o pair")
+    (tmp_path / "mine.toml").write_text(rs.rigs.preset_text("photo") + '[code]\npattern = "pair/code.npy"\n', "utf-8")
+    assert "is a pattern of the rig to design from" in run("design mine.toml -o pair")[2]
+    np.save("pair/mask.npy", np.eye(2))
+    assert "mask.npy is no earlier design" in run("design midpath-mask -o pair")[2]
+
+
+def test_stack_of_views_is_compressed_as_its_grid(run):
+    np.save("stack.npy", rs.load("scene").data.reshape(25, 32, 40, 3))
+    assert "looks like (N, H, W, C)" in run("compress stack.npy -o a.rsz --psnr 30")[2]
+    run("compress stack.npy -o a.rsz --psnr 30 --views 5x5")
+    run("decompress a.rsz -o a.h5")
+    assert rs.psnr(rs.load("a.h5"), rs.load("scene")) >= 30

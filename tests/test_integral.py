@@ -152,3 +152,12 @@ def test_plane_beyond_the_focus_of_converging_cameras_is_sharp():
     rays = rs.RaySpace(views, rs.Geometry(views.shape, 10, 200, 500))  # its disparity of −2 lies at 1000 mm
     near, far = rs.recon.back_project(rays, [400, 1000])
     assert far.std() > 2 * near.std()
+
+
+def test_taper_keeps_an_even_scene_and_dims_what_lies_at_the_rims():
+    views = np.ones((9, 9, 20, 20))
+    inner = np.s_[:, 8:-8, 8:-8]
+    np.testing.assert_allclose(recon.reconstruct_volume(views, shifts_px=[2, 3], taper=True).planes[inner], 1, 1e-6)
+    views[..., :17] = 0
+    plain, tapered = (recon.reconstruct_volume(views, shifts_px=[2], taper=taper).planes for taper in (False, True))
+    assert tapered.mean() < plain.mean() / 4

@@ -221,7 +221,13 @@ def test_public_layout_loads_and_no_order_of_it_is_misjudged(real_data, name, sh
         (lambda v, u: f"view_{v - 1:+d}_{u - 1:+d}.png", {}),
         (lambda v, u: f"{v - 1.5:+.1f}_{u - 1.5:+.1f}.png", {}),
         (lambda v, u: f"row{v - 1}_col{u - 2}.png", {}),
-        (lambda v, u: f"img-{v}-{u}.png", {}),
+        (lambda v, u: f"toy-{v}-{u}.png", {}),
+        (lambda v, u: f"y-{v}_x-{u}.png", {}),
+        (lambda v, u: f"at_{v - 5}_{u - 9}.png", {}),
+        (lambda v, u: f"at-{v - 1}-{u - 2}.png", {}),
+        (lambda v, u: f"{v}.{u}.png", {}),
+        (lambda v, u: f"view_{4 * v + u - 6}.png", {}),
+        (lambda v, u: f"mm_{(4 * v + u) * 0.3:.1f}.png", {}),
         (lambda v, u: f"{v}_{u}.{'tif' if v < 2 else 'TIFF'}", {}),
         (lambda v, u: f"cam{4 * v + u:02}_t{(4 * v + u) ** 2 * 37 % 1009}.png", {}),
         (lambda v, u: f"IMG_20240312_14{10 + 9 * v + 2 * u}{(7 * u + 13 * v) % 60:02}.png", {"views": (3, 4)}),
@@ -256,7 +262,7 @@ def test_array_with_other_axes_is_not_taken_for_a_ray_space(tmp_path, views):
         np.save(path, stored)
         with pytest.warns(rs.RayspaceWarning, match=message):
             rs.load(path)
-    with pytest.raises(rs.RayspaceError, match="holds 3×4 views, not 2×2"):
+    with pytest.raises(rs.RayspaceError, match="not 2×2 views"):
         rs.load(path, views=(2, 2))
 
 

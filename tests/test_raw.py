@@ -183,3 +183,28 @@ def test_raw_files_never_replace_a_folders_contents(tmp_path):
     with pytest.raises(rs.RayspaceError, match="already holds something"):
         rs.rigs.save_raw(rigs.rig("photo").shoot(SCENE), tmp_path)
     assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize("level", [1500, 180])
+def test_padding_is_undone_in_dim_and_dark_frames_too(rng, level):
+    rig = small("photo", colour="mono")
+    raw, white, dark = (rng.normal(mean, 3, FRAME.shape).round().astype(np.uint16) for mean in (level, 3000, 64))
+    plain, padded = (rs.rigs.capture(n * raw, rig, n * white, n * dark) for n in (1, 16))
+    np.testing.assert_equal((padded.data, padded.dark_dn, padded.white_e), (plain.data, plain.dark_dn, plain.white_e))
+    np.testing.assert_array_equal(rs.rigs.capture(16 * raw, rig).data[0], raw)
+
+
+def test_exposures_are_reconciled_or_refused(tmp_path):
+    rig = small("photo", colour="mono")
+
+    def tagged(name, numbers, per_second):
+        tifffile.imwrite(tmp_path / name, numbers, extratags=[("ExposureTime", "2I", 1, (1, per_second))])
+        return tmp_path / name
+
+    white = tagged("white.tif", 2 * FRAME + 64, 100)
+    shot = rs.rigs.capture(FRAME + 64, rig, white, time_s=0.02)
+    assert np.mean(shot.electrons() / shot.white_e) == pytest.approx(0.25, rel=0.01)
+    with pytest.raises(rs.RayspaceError, match=r"white frames took 0\.005 to 0\.01 s"):
+        rs.rigs.capture(FRAME, rig, [white, tagged("other.tif", FRAME, 200)])
+    with pytest.raises(rs.RayspaceError, match="dark frames took 1 s"):
+        rs.rigs.capture(tagged("raw.tif", FRAME, 50), rig, dark=tagged("dark.tif", 0 * FRAME + 64, 1))

@@ -5,13 +5,14 @@ first is tangential and the second sagittal.
 """
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rayspace.core.arrays import Array
-from rayspace.core.errors import RayspaceError
+from rayspace.core.errors import RayspaceError, RayspaceWarning
 from rayspace.core.grid import centres
 from rayspace.optics.kernels.surfaces import as_rays, crossing, trace
 from rayspace.optics.lenses.real import RealLens
@@ -30,6 +31,11 @@ def spot(
 
     The point lies at `depth_mm`, or in focus. Up to `rays` rays pass, each with the same light, and perhaps none.
     """
+    _require_real(lens)
+    if np.ndim(height_mm):
+        raise RayspaceError("a spot is of one height; call it for each")
+    if wavelength_nm is not None and not wavelength_nm >= 100:
+        raise RayspaceError(f"a wavelength of {wavelength_nm:g} is no light that glass passes; give it in nm")
     depth, wavelength = depth_mm or lens.lens.focus_distance_mm, wavelength_nm or lens.middle_nm
     if not depth > max(lens.front_mm, 0):
         raise RayspaceError(f"a point at {depth:g} mm is not before the lens; depths start at the entrance pupil")
@@ -51,6 +57,7 @@ def mtf(lens: RealLens, cycles_per_mm: ArrayLike, height_mm: float = 0, depth_mm
 
     It is the transform of the spot, times that of the clear stop if the light diffracts.
     """
+    _require_real(lens)
     frequencies, transfers = np.ravel(cycles_per_mm), []
     for wavelength in lens.light.wavelengths_nm(_COLOURS).ravel().tolist():
         places = spot(lens, height_mm, depth_mm, wavelength)
@@ -106,7 +113,12 @@ def field_rows(lens: RealLens, heights_mm: ArrayLike) -> list[dict[str, float]]:
 
 def lens_figures(lens: RealLens, height_mm: float) -> dict[str, Any]:
     """Named figures, each with its unit in its name, and a table of the field out to `height_mm`."""
-    design = lens.design
+    design, rows = lens.design, field_rows(lens, heights := np.linspace(0, height_mm, 5))
+    if len(rows) < len(heights):
+        message = (
+            f"no light reaches the image {heights[len(rows)]:.3g} mm from the axis or beyond, so the table ends early"
+        )
+        warnings.warn(message, RayspaceWarning, stacklevel=2)
     return {
         "name": design.name,
         "surfaces": len(design.surface),
@@ -118,8 +130,13 @@ def lens_figures(lens: RealLens, height_mm: float) -> dict[str, Any]:
         "front_to_entrance_pupil_mm": lens.front_mm,
         "exit_pupil_to_sensor_mm": lens.lens.exit_pupil_distance_mm,
         "back_to_sensor_mm": lens.clearance_mm,
-        "field": field_rows(lens, np.linspace(0, height_mm, 5)),
+        "field": rows,
     }
+
+
+def _require_real(lens: object) -> None:
+    if not isinstance(lens, RealLens):
+        raise RayspaceError(f"this needs a RealLens, not a {type(lens).__name__}; wrap a Lens that has a design in one")
 
 
 def _even_points(count: int) -> Array:

@@ -49,6 +49,8 @@ class RealLens:
     """
 
     def __init__(self, lens: Lens, light: Light | None = None, *, by_slope: bool = False) -> None:
+        if not isinstance(lens, Lens):
+            raise RayspaceError('RealLens takes a Lens, such as rig.lens or Lens(design="triplet")')
         if lens.design is None:
             raise RayspaceError('the lens is ideal; give it a design, such as design = "double-gauss"')
         self.lens, self.light, self.design = lens, light or Light(), lens.design.scaled(lens.focal_length_mm)

@@ -91,8 +91,10 @@ def decompress(data: bytes) -> Array:
 
 def decompress_with_header(data: bytes) -> tuple[Array, dict[str, Any]]:
     """The array, and the file's header with what `about` held."""
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise RayspaceError(f"decompress takes bytes, not a {type(data).__name__}; for a file, use decompress_file")
     try:
-        header, streams = unpack(data)
+        header, streams = unpack(bytes(data))
         shape, dtype, layout = as_shape(header["shape"], "the shape"), header["dtype"], Layout(*header["layout"])
         planes = as_shape(layout.planes_shape(_with_channels(shape)), "the layout")
         step, quiet = float(header["step"]), int(header.get("quiet", 0))  # version 1 has no runs

@@ -11,10 +11,10 @@ from rayspace.core.arrays import Array
 from rayspace.core.errors import RayspaceError
 from rayspace.core.files import PathLike, reading, writing
 from rayspace.recon.codec.coding import compress, decompress_with_header
-from rayspace.scenes.files import load, save
+from rayspace.scenes.files import load, read_array, save
 from rayspace.scenes.folders import stored_dtype
 from rayspace.scenes.geometry import Geometry
-from rayspace.scenes.orientation import Orientation
+from rayspace.scenes.orientation import Orientation, turned
 from rayspace.scenes.ray_space import RaySpace
 
 
@@ -60,7 +60,8 @@ def _read(path: Path, views: tuple[int, int] | None, orientation: Orientation | 
         return pictures.read_picture(path), {}
     if path.suffix.lower() == ".npy":
         with reading(path, "an array"):
-            return np.load(path), {}
+            stored = read_array(path, views)
+            return np.array(turned(stored, orientation) if orientation and stored.ndim > 3 else stored), {}
     # Floats come back as linear light, so the sRGB bytes of a file that is read into floats must be decoded.
     scene = load(path, transfer="linear" if path.is_dir() else None, views=views, orientation=orientation)
     dtype = stored_dtype(path) if path.is_dir() else scene.data.dtype

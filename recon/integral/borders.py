@@ -62,5 +62,7 @@ def from_content(grey: Array, rough: Grid, width: int, pitch_px: float | None) -
     ]
     best = max(tried, key=lambda one: sum(abs(block_amplitudes(cores, wave, 1)[0, 0]) for wave in one.waves))
     return _between_teeth(
-        light - grey, dataclasses.replace(best, source="given" if pitch_px else "content"), np.arange(1, 6)
+        light - grey,
+        dataclasses.replace(best, source="given" if pitch_px else "content", guessed=True),
+        np.arange(1, 6),
     )

@@ -15,7 +15,7 @@ from rayspace.optics.kernels.warp import Mesh, Warp
 from rayspace.recon.integral.grid import Grid
 from rayspace.recon.integral.lattice import as_picture
 from rayspace.scenes.geometry import Geometry
-from rayspace.scenes.ray_space import RaySpace
+from rayspace.scenes.ray_space import RaySpace, as_ray_space
 
 #: "upright" elemental images have their lenses in reverse order, as a camera stores them. "inverted" ones have them in
 #: order, as they fall on the sensor. A "mosaic" has upright images in order, which no lens array records.
@@ -90,6 +90,7 @@ def to_ray_space(
 
 def to_picture(rays: RaySpace, orientation: Orientation = "upright") -> Array:
     """The views side by side, (V·H, U·W[, C])."""
+    rays = as_ray_space(rays)
     rows, cols, height, width = rays.shape[:4]
     return copied(_oriented(rays.data, orientation).swapaxes(1, 2)).reshape(
         rows * height, cols * width, *rays.shape[4:]
@@ -106,6 +107,7 @@ def orthoscopic(rays: RaySpace) -> Array:
 
 def sub_images(rays: RaySpace) -> RaySpace:
     """One pixel from under each lens makes an orthographic view, whose disparity is linear in depth; and back."""
+    rays = as_ray_space(rays)
     data = copied(np.moveaxis(rays.data, (0, 1), (2, 3)))
     return RaySpace(
         data,
@@ -119,6 +121,7 @@ def extract_views(rays: RaySpace, pixels: ArrayLike) -> Array:
     Each of the K `pixels` is a (row, column) from the middle of the elemental images, and may be fractional.
     The ray at the angle θ is at focal_length_px·tan θ.
     """
+    rays = as_ray_space(rays)
     places, size = np.array(pixels, np.float64, ndmin=2), np.array(rays.geometry.size)
     if places.shape[1:] != (2,) or not (abs(places) <= (size - 1) / 2).all():
         raise RayspaceError(

@@ -25,6 +25,7 @@ class Grid:
         source: What fixed the pitch. "content" repeats at the pitch plus the shift of its own depth, so such a pitch is
             a guess, and gives only relative depth.
         residual_px: How far the micro-images lie from this lattice, RMS over parts of the picture. Only shading tells.
+        guessed: Whether only the content says where the cells lie, so that their rims may hold their neighbours' light.
     """
 
     pitch_px: float
@@ -33,6 +34,7 @@ class Grid:
     kind: Literal["square", "hex"] = "square"
     source: Literal["given", "shading", "borders", "content"] = "given"
     residual_px: float | None = None
+    guessed: bool = False
 
     def __post_init__(self) -> None:
         if not 2 <= self.pitch_px < math.inf:

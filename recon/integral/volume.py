@@ -17,7 +17,7 @@ from rayspace.core.vectors import add
 from rayspace.optics.kernels.shift import ShiftedSum
 from rayspace.optics.kernels.warp import Mesh, Warp
 from rayspace.recon.integral.waves import channel_mean, vertex
-from rayspace.scenes.ray_space import RaySpace
+from rayspace.scenes.ray_space import RaySpace, as_ray_space
 
 _GROUP = 8  # planes
 
@@ -66,27 +66,35 @@ def back_project(rays: RaySpace, depths_mm: ArrayLike | None = None, *, shifts_p
 
     They cover the lens array, with as many pixels for each lens as the nearest plane resolves.
     """
+    rays = as_ray_space(rays)
     return _planes(rays.data, _shifts(rays, depths_mm, shifts_px))
 
 
 def reconstruct_volume(
-    rays: RaySpace, depths_mm: ArrayLike | None = None, *, shifts_px: ArrayLike | None = None, planes: int = 64
+    rays: RaySpace,
+    depths_mm: ArrayLike | None = None,
+    *,
+    shifts_px: ArrayLike | None = None,
+    planes: int = 64,
+    taper: bool = False,
 ) -> Volume:
     """`back_project`, with the sharpness of each plane. By default `planes` of them span the depths in sight.
 
     The planes are put in order, as a depth is interpolated between neighbours. A sorted list keeps its own.
+    `taper` weighs each elemental image by a Hann window. That is for a guessed grid, whose rims would double objects.
     """
+    rays = as_ray_space(rays)
     grey = channel_mean(rays.data.reshape(*rays.shape[:4], -1))
     detail = add(grey, -1.0, smoothed(grey, gaussian(max(rays.shape[2] / 16, 1))))
     if depths_mm is None and shifts_px is None:
         shifts_px = _present_shifts(detail, planes)
     shifts = _shifts(rays, depths_mm, shifts_px)
     shifts = np.sort(shifts) if shifts[0] < shifts[-1] else -np.sort(-shifts)
-    energy = _planes(detail, shifts, squared=True)
+    energy = _planes(detail, shifts, taper=taper, squared=True)
     sharpness = smoothed(energy, gaussian(max(1.5 * energy.shape[1] / rays.shape[0], 2)))
     del energy
     depths = rays.geometry.depth_mm(shifts) if rays.geometry.is_metric else None
-    return Volume(_planes(rays.data, shifts), shifts, depths, sharpness)
+    return Volume(_planes(rays.data, shifts, taper=taper), shifts, depths, sharpness)
 
 
 def _shifts(rays: RaySpace, depths_mm: ArrayLike | None, shifts_px: ArrayLike | None) -> Array:
@@ -122,17 +130,20 @@ def _present_shifts(detail: Array, count: int) -> Array:
     return np.linspace(first, max(high, first) + 1, count)
 
 
-def _planes(views: Array, shifts: Array, *, squared: bool = False) -> Array:
+def _planes(views: Array, shifts: Array, *, taper: bool = False, squared: bool = False) -> Array:
     """The planes, or their squares, across the lens array. A few at a time share a canvas just large enough."""
     per_lens, largest = min(max(math.ceil(abs(shifts).max()), 2), 8), _canvas(views.shape, shifts)
     shape = (len(shifts), *(per_lens * count for count in views.shape[:2]), *views.shape[4:])
     require_memory((2, *shape), views.dtype, "the planes")
     require_memory((2 * _GROUP, *largest, *views.shape[4:]), views.dtype, "the nearest planes")
+    windows = [np.hanning(length + 2)[1:-1] if taper else np.ones(length) for length in views.shape[2:4]]
+    if taper:
+        views = views * np.outer(*windows).astype(views.dtype).reshape(views.shape[2:4] + (1,) * (views.ndim - 4))
     planes, views = np.empty(shape, views.dtype), np.ascontiguousarray(views)
     for first in range(0, len(shifts), _GROUP):
         some = shifts[first : first + _GROUP]
         rows, cols = (own + (most - own) % 2 for own, most in zip(_canvas(views.shape, some), largest, strict=True))
-        canvases = _projected(views, some, (rows, cols), squared)
+        canvases = _projected(views, windows, some, (rows, cols), squared)
         _onto_array(canvases, some / per_lens, planes[first : first + _GROUP])
     return planes
 
@@ -144,8 +155,8 @@ def _canvas(shape: Shape, shifts: Array) -> list[int]:
     ]
 
 
-def _projected(views: Array, shifts: Array, size: tuple[int, int], squared: bool) -> Array:
-    """The mean of the shifted views on a canvas of their own pixels."""
+def _projected(views: Array, windows: list[Array], shifts: Array, size: tuple[int, int], squared: bool) -> Array:
+    """The mean of the shifted views on a canvas of their own pixels. They are already weighed by `windows`."""
     rows, cols = (
         linear_taps(-shifts[:, None] * centres(count) - (outer - length) / 2)
         for count, length, outer in zip(views.shape[:2], views.shape[2:4], size, strict=True)
@@ -155,8 +166,8 @@ def _projected(views: Array, shifts: Array, size: tuple[int, int], squared: bool
 
     def overlap(taps: Taps, k: int, axis: int) -> Array:
         pixels = np.arange(views.shape[2 + axis]) - taps.samples[k, ..., None]
-        counts = np.bincount(pixels.ravel(), taps.weight[k].repeat(pixels.shape[2]), size[axis])
-        return 1 / np.maximum(counts, 1).astype(views.dtype)
+        counts = np.bincount(pixels.ravel(), np.outer(taps.weight[k], windows[axis]).ravel(), size[axis])
+        return 1 / np.maximum(counts, windows[axis].mean() ** 2).astype(views.dtype)
 
     def average(k: int) -> None:
         lines = canvases[k].reshape(size[0], -1)

@@ -19,7 +19,7 @@ from rayspace.recon.sparse.dictionaries import Dictionary, dct, gabor, hadamard
 from rayspace.recon.sparse.filter_learning import learn_filters
 from rayspace.recon.sparse.learning import learn_atoms, sample_patches
 from rayspace.scenes.random import random_ray_space
-from rayspace.scenes.ray_space import RaySpace
+from rayspace.scenes.ray_space import RaySpace, as_ray_spaces
 
 KINDS = ("ksvd", "mod", "gabor", "dct", "hadamard")
 Model = TypeVar("Model", Dictionary, Filters)
@@ -62,7 +62,7 @@ def train(
         return learn_filters(scenes, atoms or 64, seed=seed)
     if method not in KINDS:
         raise unknown("method", method, (*KINDS, "csc"))
-    scenes = iter(scenes)
+    scenes = as_ray_spaces(scenes)
     if (first := next(scenes, None)) is None:
         raise RayspaceError("there is no scene to learn from")
     patch = (

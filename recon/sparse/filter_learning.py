@@ -8,7 +8,7 @@ import scipy.ndimage
 from numpy.typing import ArrayLike
 
 from rayspace.core import simd
-from rayspace.core.arrays import Array, as_float, require_finite
+from rayspace.core.arrays import Array, require_finite
 from rayspace.core.errors import RayspaceError, unknown
 from rayspace.core.jit import kernel
 from rayspace.core.simd import SHORT
@@ -16,6 +16,7 @@ from rayspace.core.threads import get_threads, serial_blas, split
 from rayspace.recon.gradient import accelerate
 from rayspace.recon.sparse.convolution import Coder, Filters, masked
 from rayspace.recon.sparse.fourier import LinearStep, blocks_of_images, images_of, spectrum
+from rayspace.scenes.ray_space import as_ray_spaces
 
 _MEMORY = 0.8  # the weight that earlier crops keep at each new one
 
@@ -33,10 +34,10 @@ def learn_filters(
     `solver` moves the filters: "admm" is the report's, and "fast" works on running sums of the codes' correlations.
     """
     rng, learner = np.random.default_rng(seed), None
-    for scene in scenes:
-        data = require_finite(as_float(scene, "a scene"), "a scene")
+    for scene in as_ray_spaces(scenes):
+        data = require_finite(scene.data, "a scene")
         learner = learner or FilterLearner(random_filters(data.shape[:2], count, side, seed), solver)
-        if data.ndim not in (4, 5) or data.shape[:2] != learner.filters.values.shape[:2]:
+        if data.shape[:2] != learner.filters.values.shape[:2]:
             raise RayspaceError(
                 f"all scenes must be ray spaces with one grid of views, and one has the shape {data.shape}"
             )

@@ -15,6 +15,7 @@ from rayspace.core.patches import Tiling
 from rayspace.core.progress import track
 from rayspace.core.threads import serial_blas
 from rayspace.recon.sparse.greedy import omp
+from rayspace.scenes.ray_space import as_ray_spaces
 
 _USERS = 100  # signals that take each atom in a batch, on average
 
@@ -23,9 +24,9 @@ def sample_patches(scenes: Iterable[ArrayLike], patch: Shape, count: int, seed: 
     """`count` random patches without their means, (n, count), drawn evenly from scenes that are held one at a time."""
     rng = np.random.default_rng(seed)
     rows, seen = np.empty((count, math.prod(patch)), np.float32), 0
-    for seen, scene in enumerate(scenes, 1):
-        data = require_finite(as_float(scene, "a scene"), "a scene").astype(np.float32, copy=False)
-        if data.ndim not in (4, 5) or (np.array(data.shape[:4]) < patch).any():
+    for seen, scene in enumerate(as_ray_spaces(scenes), 1):
+        data = require_finite(scene.data, "a scene").astype(np.float32, copy=False)
+        if (np.array(data.shape[:4]) < patch).any():
             raise RayspaceError(f"a scene of the shape {data.shape} holds no patch of {patch}")
         replaced = rng.random(count) < 1 / seen
         tiling = Tiling.covering(data.shape, patch, data.shape[:4])

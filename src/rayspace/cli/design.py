@@ -40,7 +40,9 @@ def design(
     part: Annotated[str | None, typer.Option(metavar="code|mask", help="Default: all that the rig has.")] = None,
     shots: Annotated[int | None, typer.Option(help="Default: the rig's.")] = None,
     cells: Annotated[int | None, typer.Option(help="A side of the code, or of the mask's tile.")] = None,
-    period_um: Annotated[float | None, typer.Option(help="Of the mask's tile. Default: about 6 pixels.")] = None,
+    period_um: Annotated[
+        float | None, typer.Option(help="Of the mask's tile. Default: near 6 pixels, but 4 cells or more.")
+    ] = None,
     levels: Annotated[int, typer.Option(help="Of transmission, evenly spaced. 2 is binary.")] = 2,
     least_feature_um: Annotated[float | None, typer.Option(help="No cell is narrower.")] = None,
     least_transmission: Annotated[float, typer.Option(help="Of each pattern, from 0 to 1.")] = 0.3,

@@ -1,14 +1,10 @@
 """Keep a command from writing over anything that it reads."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from rayspace.core.errors import RayspaceError
-from rayspace.core.files import HDF5_SUFFIXES, require_place
-from rayspace.core.toml_files import read_toml
-
-_NEVER_READ = (".rsz", ".html")  # among the views in a folder
+from rayspace.core.files import require_place
+from rayspace.core.toml_files import named_files
 
 
 def keep_inputs(outputs: list[Path | None], *inputs: str | Path) -> None:
@@ -25,30 +21,15 @@ def keep_inputs(outputs: list[Path | None], *inputs: str | Path) -> None:
 
 
 def _is_reached(place: Path, inputs: tuple[str | Path, ...]) -> bool:
-    pending, seen = [Path(name).resolve() for name in inputs], set()
-    while pending:
-        if (path := pending.pop()) == place:
-            return True
-        if path.is_dir() and path in place.parents and _holds_rays(place):
-            return True
-        if path.suffix.lower() == ".toml" and path.is_file() and path not in seen:
-            seen.add(path)
-            pending += [(path.parent / Path(name).expanduser()).resolve() for name in _names(read_toml(path))]
-    return False
+    pending, seen = [Path(name) for name in inputs], set()
+    while pending and place not in seen:
+        if (path := pending.pop()).resolve() in seen:
+            continue
+        seen.add(path.resolve())
+        if path.is_dir():
+            from rayspace.scenes.files import files_read
 
-
-def _holds_rays(path: Path) -> bool:
-    """A shot or a page that was written beside the views is none of them."""
-    if path.suffix.lower() in HDF5_SUFFIXES:
-        from rayspace.core.store import kind_of
-
-        return kind_of(path) in (None, "ray space")
-    return path.suffix.lower() not in _NEVER_READ
-
-
-def _names(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _names(item)
-    elif isinstance(value, str) and Path(value).suffix:
-        yield value
+            pending += files_read(path)
+        elif path.suffix.lower() == ".toml" and path.is_file():
+            pending += named_files(path)
+    return place in seen

@@ -27,14 +27,14 @@ def integral(
     as_json: AsJson = False,
 ) -> None:
     """Find the grid of an integral image, and reconstruct its views, planes and depth."""
-    keep_inputs(
-        [output / name for name in ("all_in_focus.png", "orthoscopic.png", "overview.png", "ray_space.h5")],
-        image,
-        white or image,
-    )
+    from rayspace.plots.integral import FILES
+
+    keep_inputs([output / name for name in FILES], image, white or image)
     options = {"white": white, "pitch_px": pitch_px, "pitch_mm": pitch_mm, "gap_mm": gap_mm, "orientation": orientation}
     rays, grid = rs.rigs.open_integral(image, **options)
-    volume = rs.recon.reconstruct_volume(rays, sorted(depth_mm) if depth_mm else None, planes=planes)
+    volume = rs.recon.reconstruct_volume(
+        rays, sorted(depth_mm) if depth_mm else None, planes=planes, taper=grid["guessed"]
+    )
     show({**grid, **rs.plots.save_integral(rays, volume, output)}, as_json)
 
 

@@ -9,6 +9,7 @@ import rayspace as rs
 from rayspace.cli.inputs import keep_inputs
 from rayspace.cli.options import Folder, Loading, Output, Seed, app, loads
 from rayspace.core.errors import unknown
+from rayspace.core.files import require_set
 
 
 @app.command()
@@ -43,6 +44,9 @@ def experiment(
     loading: Loading,
 ) -> None:
     """Rerun a paper's experiments, and set its claims beside them."""
+    from rayspace.studies.claims import FILES
+
+    require_set(output, FILES)
     if name == "compression":
         stems = [path.stem for path in scenes or ()]
         pictures = {path.stem if stems.count(path.stem) == 1 else str(path): path for path in scenes or ()}

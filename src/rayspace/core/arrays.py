@@ -5,6 +5,7 @@ import functools
 import math
 import operator
 import os
+import reprlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,11 +23,15 @@ Shape = tuple[int, ...]
 def as_float(values: ArrayLike, name: str) -> Array:
     """`values` as float64 if they are float64, and otherwise as float32. Copies only to convert."""
     if isinstance(values, str | os.PathLike):
-        raise RayspaceError(f"{name} must be data, not the name {str(values)!r}; read it with rayspace.load first")
+        raise RayspaceError(
+            f"{name} must be data, not the name {str(values)!r}; read it first, a ray space with rayspace.load"
+        )
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise RayspaceError(f"{name} is not an array: its rows differ in length") from error
+    except (RuntimeError, TypeError) as error:  # a tensor with a gradient, or on a GPU, says what to do
+        raise RayspaceError(f"{name} is not an array: {error}") from error
     if array.dtype.kind not in "biuf":
         raise RayspaceError(
             f"{name} must hold real numbers, not {array.dtype if array.ndim else type(values).__name__}"
@@ -54,7 +59,7 @@ def as_shape(shape: Sequence[int], name: str) -> Shape:
     try:
         lengths = tuple(operator.index(length) for length in shape)
     except TypeError as error:
-        raise RayspaceError(f"{name} must be a sequence of whole numbers, not {shape!r}") from error
+        raise RayspaceError(f"{name} must be a sequence of whole numbers, not {reprlib.repr(shape)}") from error
     if min(lengths, default=0) < 1:
         raise RayspaceError(f"{name} must have positive lengths, not {lengths}")
     return lengths

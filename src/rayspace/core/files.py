@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rayspace.core.errors import RayspaceError
@@ -56,6 +56,13 @@ def require_place(path: PathLike) -> None:
         raise RayspaceError(f"cannot write {path}: {nearest} is not a folder")
     if not os.access(nearest, os.W_OK):
         raise RayspaceError(f"cannot write {path}: {nearest} is read-only; name another place")
+
+
+def require_set(folder: PathLike, names: Sequence[str]) -> None:
+    """Refuse a folder that holds some of these outputs but not all. They are then no earlier run's, but the user's."""
+    taken = [name for name in names if Path(folder, name).exists()]
+    if 0 < len(taken) < len(names):
+        raise RayspaceError(f"{Path(folder, taken[0])} is of no earlier run, and would be lost; choose another folder")
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import contextlib
 import re
 import tomllib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from rayspace.core.errors import RayspaceError
@@ -45,6 +46,17 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         else:
             mend = next((mend for slip, mend in _SLIPS.items() if re.search(slip, line)), cause[0].lower() + cause[1:])
         raise RayspaceError(f"{path}, line {number}: {line[:60]!r} is not valid TOML; {mend}") from None
+
+
+def named_files(path: PathLike) -> list[Path]:
+    """Where each text in a TOML file would lead, if it is the name of a file."""
+
+    def names(value: Any) -> list[str]:
+        if isinstance(value, dict | list):
+            return [name for item in (value.values() if isinstance(value, dict) else value) for name in names(item)]
+        return [value] if isinstance(value, str) and Path(value).suffix else []
+
+    return [(Path(path).parent / Path(name).expanduser()).resolve() for name in names(read_toml(path))]
 
 
 def line_of(path: PathLike, keys: Sequence[str]) -> int | None:

@@ -3,8 +3,9 @@
 from typing import Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rayspace.core.arrays import Array
+from rayspace.core.arrays import Array, as_float
 from rayspace.core.errors import unknown
 from rayspace.core.threads import filled, in_blocks
 
@@ -37,6 +38,15 @@ def decode(stored: Array, transfer: str | None, out: Array) -> None:
         in_blocks(lambda part, target: table.take(part, out=target, mode="wrap"), stored, out)
     else:
         filled(out, srgb_to_linear if srgb else np.asarray, stored)
+
+
+def as_light(values: ArrayLike, name: str) -> Array:
+    """Floats as they are, and uint8 and uint16 decoded as pictures are."""
+    if getattr(values, "dtype", None) not in (np.uint8, np.uint16):
+        return as_float(values, name)
+    stored = np.asarray(values)
+    decode(stored, None, light := np.empty(stored.shape, np.float32))
+    return light
 
 
 def encode(linear: Array, dtype: type[np.uint8] | type[np.uint16]) -> Array:

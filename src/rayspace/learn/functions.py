@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rayspace.core.arrays import Array, Shape
 from rayspace.core.errors import RayspaceError
+from rayspace.core.files import PathLike
 from rayspace.core.operator import Operator
 from rayspace.optics import ideal
 from rayspace.optics.camera import Camera
@@ -17,6 +18,7 @@ from rayspace.optics.diffraction import Obstacles
 from rayspace.optics.gradients import pattern_gradient
 from rayspace.optics.lens import Lens
 from rayspace.rigs.rig import Rig
+from rayspace.rigs.rig_files import with_source
 from rayspace.scenes.geometry import Geometry
 
 
@@ -29,7 +31,7 @@ class Differentiable:
     def __init__(self, operator: Operator, **patterns: Tensor) -> None:
         if not isinstance(operator, Operator):
             raise RayspaceError(f"expected an Operator, not {type(operator).__name__}; a rig goes to learn.camera")
-        self.operator, self.patterns = operator, patterns
+        self.operator, self.patterns = operator, {name: torch.as_tensor(one) for name, one in patterns.items()}
 
     def __call__(self, x: Tensor) -> Tensor:
         """A·x, from (…, *input_shape) to (…, *output_shape)."""
@@ -41,7 +43,7 @@ class Differentiable:
 
 
 def camera(
-    rig: Rig,
+    rig: Rig | PathLike,
     shape: Sequence[int] | None = None,
     *,
     code: Tensor | None = None,
@@ -53,6 +55,7 @@ def camera(
     The exposure time is that of `rig` as it is given. The gradient by a pattern leaves out how the pattern's
     diffraction blur changes; with `hold_blur` that blur stays the one of `rig`, and the gradient is exact.
     """
+    rig = with_source(rig)[0]
     patterns = {name: value for name, value in (("code", code), ("mask", mask)) if value is not None}
     if missing := [name for name in patterns if not getattr(rig, name)]:
         raise RayspaceError(f"the rig has no [{missing[0]}] for that tensor to stand in; add one")
@@ -131,4 +134,5 @@ def _on_patterns(function: Differentiable, rays: Tensor, shots: Tensor) -> list[
 
 
 def _array(tensor: Tensor) -> Array:
+    tensor = torch.as_tensor(tensor)
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32)).numpy(force=True)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from rayspace.core.errors import RayspaceError
 from rayspace.sensors.sensor import Sensor
 
 
@@ -14,6 +15,8 @@ def noisy(
     The gradient follows both the mean and the spread. The fixed pattern counts in the variance, and is drawn anew.
     `time_s` sets the dark signal.
     """
+    if not isinstance(sensor, Sensor):
+        raise RayspaceError(f"noisy takes a Sensor, such as rig.sensor, not a {type(sensor).__name__}")
     _, _, gain, black, _ = sensor.readout
     dark = sensor.dark_e_per_s * time_s
     spread = sensor.variance_e2(electrons.clamp(min=0), time_s).sqrt()

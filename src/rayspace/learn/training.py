@@ -28,7 +28,7 @@ from rayspace.learn.studio import PLACES, Studio
 from rayspace.recon.limits import supported_disparities
 from rayspace.rigs.rig import Rig
 from rayspace.rigs.rig_files import with_source
-from rayspace.scenes.ray_space import RaySpace
+from rayspace.scenes.ray_space import RaySpace, as_ray_spaces
 from rayspace.studies.designs import Blueprint, require_room
 from rayspace.studies.fingerprints import fingerprint
 
@@ -57,7 +57,7 @@ def train(
         checkpoint = Path(output).with_suffix(".checkpoint.h5")
         folder = plan.pattern and require_room(rig_folder(output), source)
     with serial_blas(), _serial_torch(), torch.random.fork_rng([]), torch.enable_grad():
-        run = _Run(given, list(scenes), plan)
+        run = _Run(given, list(as_ray_spaces(scenes)), plan)
         if checkpoint and checkpoint.exists():
             run.resume(checkpoint)
         run.finish(checkpoint)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rayspace.core.arrays import Array
-from rayspace.core.files import PathLike, writing
+from rayspace.core.files import PathLike, require_set, writing
 from rayspace.core.pictures import write_picture
 from rayspace.plots.pictures import displayed, save_figure
 from rayspace.recon.integral.elemental import extract_views, orthoscopic
@@ -16,9 +16,12 @@ from rayspace.recon.integral.volume import Volume
 from rayspace.scenes.files import save
 from rayspace.scenes.ray_space import RaySpace
 
+FILES = ("ray_space.h5", "all_in_focus.png", "orthoscopic.png", "volume.npz", "overview.png")
+
 
 def save_integral(rays: RaySpace, volume: Volume, folder: PathLike) -> dict[str, Any]:
     """Write the ray space, the planes, the depth map, the all-in-focus and orthoscopic pictures, and `overview.png`."""
+    require_set(folder, FILES)
     folder, depth, sharp = Path(folder), volume.depth_map(), volume.all_in_focus()
     white = float(volume.planes.max()) or 1.0
     label = "relative depth: shift in pixels, larger is nearer" if volume.depths_mm is None else "depth, mm"

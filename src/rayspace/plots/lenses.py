@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from rayspace.core.files import PathLike
+from rayspace.core.files import PathLike, require_set
 from rayspace.core.progress import track
 from rayspace.optics.kernels.surfaces import as_rays
 from rayspace.optics.lenses.quality import diffraction_limit, field_rows, mtf, spot
@@ -28,6 +28,7 @@ def save_lens_plots(lens: RealLens, height_mm: float, folder: PathLike) -> None:
         "mtf": mtf_figure,
         "field": field_figure,
     }
+    require_set(folder, [f"{name}.png" for name in makers])
     figures = {name: makers[name](lens, height_mm) for name in track(list(makers), "Drawing")}
     for name, figure in figures.items():
         save_figure(figure, Path(folder, f"{name}.png"))

@@ -8,7 +8,7 @@ import numpy as np
 from rayspace.core.arrays import Array
 from rayspace.core.errors import RayspaceError
 from rayspace.core.files import PathLike, writing
-from rayspace.core.transfer import encode
+from rayspace.core.transfer import as_light, encode
 from rayspace.scenes.scene import in_channels
 
 if TYPE_CHECKING:
@@ -16,9 +16,11 @@ if TYPE_CHECKING:
 
 
 def displayed(image: Array) -> Array:
-    """8-bit sRGB, (H, W, 3), from linear light with any number of channels."""
-    image = np.atleast_3d(image)
-    return encode(in_channels(image, 3), np.uint8)
+    """8-bit sRGB, (H, W, 3), from linear light with any number of channels. Bytes are sRGB already."""
+    light = as_light(image, "the picture")
+    if light.ndim not in (2, 3):
+        raise RayspaceError(f"a picture has the shape (H, W) or (H, W, C), not {light.shape}")
+    return encode(in_channels(np.atleast_3d(light), 3), np.uint8)
 
 
 def save_figure(figure: "Figure", path: PathLike) -> None:

@@ -3,7 +3,8 @@
 import imageio.v3
 import numpy as np
 
-from rayspace.core.arrays import Array
+from rayspace.core.arrays import Array, as_float
+from rayspace.core.errors import RayspaceError
 from rayspace.core.files import PathLike, writing
 from rayspace.core.pictures import write_picture
 from rayspace.plots.animation import save_animation
@@ -31,6 +32,8 @@ def save_series(pictures: Array, path: PathLike, *, bounce: bool = False) -> Non
 
 def save_map(values: Array, path: PathLike, label: str = "") -> None:
     """A map, (H, W), as a `.png` in false colour with its scale, or unchanged as a `.tif` or `.npy`."""
+    if as_float(values, "the map").ndim != 2:
+        raise RayspaceError(f"a map has the shape (H, W), not {np.shape(values)}")
     if require_suffix(path, STILL) != ".png":
         _save_exactly(values, (), path)
         return

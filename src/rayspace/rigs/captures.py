@@ -5,7 +5,7 @@ import math
 import operator
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +27,7 @@ from rayspace.sensors.sensor import Sensor
 Frames = PathLike | ArrayLike | Sequence[PathLike | ArrayLike]
 
 _MOST_CLIPPED = 0.05  # of a white frame
+_SAME_TIME = 0.02
 
 
 def capture(
@@ -55,29 +56,41 @@ def capture(
     rig, frames = rig if isinstance(rig, Rig) else Rig.named(rig), _read(raw)
     first, shots = frames[0], max(len(rig.stations), 1) * rig.patterns
     if len(frames) != shots:
-        raise RayspaceError(f"the rig's shots number {shots} and the raw frames {len(frames)}; give one for each")
+        raise RayspaceError(
+            f"the rig's shots number {shots} and the raw frames {len(frames)}; give one for each,"
+            " and --white or --dark before every file of theirs"
+        )
     if time_s is not None and not 0 < time_s < math.inf:
         raise RayspaceError(f"time_s must be a number of seconds above 0, not {time_s}")
     whole, part = _areas(first, rig, crop)
     rig = rig.replace(sensor=_as_stated(first, rig.sensor, whole))
 
-    def counts(found: list[RawFrame], name: str) -> Array:
-        return np.stack([_counts(_cut(frame, whole, part, name), rig.sensor, transfer, name) for frame in found])
+    sets = {"raw": frames} | {
+        name: _read(given) for name, given in (("white", white), ("dark", dark)) if given is not None
+    }
+    times = {name: _exposure(found, name) for name, found in sets.items()}
+    unpadded = _unpadding([frame.numbers for found in sets.values() for frame in found], rig.sensor)
 
-    data = counts(frames, "raw")
+    def counts(name: str) -> Array:
+        pictures = (unpadded(_cut(frame, whole, part, name)) for frame in sets[name])
+        return np.stack([_counts(picture, rig.sensor, transfer, name) for picture in pictures])
+
+    data = counts("raw")
     data = (np.rint(data) if data.dtype.kind == "f" else data).astype(np.uint16, copy=False)
     placement = _place(first, rig, part if crop else None, whole, data.shape[3:], views)
     require_memory(placement.geometry.shape, np.float32, "the ray space of the whole crop")
-    time_s = float(time_s or first.time_s or rig.time_s(Camera(rig, rig.pixels, placement)))
+    known_s = times["raw"] or time_s
+    time_s = float(time_s or times["raw"] or rig.time_s(Camera(rig, rig.pixels, placement)))
     notes = first.notes or {"seed": 0, "model": "capture"}
     shot = Shot(data, rig, placement, time_s, notes["seed"], notes["model"])
     if dark is not None:
-        darks = counts(_read(dark), "dark")
+        darks = counts("dark")
+        if known_s and (dark_s := times["dark"]) and not math.isclose(dark_s, known_s, rel_tol=_SAME_TIME):
+            raise RayspaceError(f"the dark frames took {dark_s:g} s and the raw ones {known_s:g}; take both alike")
         shot = dataclasses.replace(shot, dark_dn=_mean(darks, data, "dark", shared=rig.exposures == shots))
     if white is not None:
-        found = _read(white)
-        longer = first.time_s / found[0].time_s if first.time_s and found[0].time_s else 1.0
-        whites = _mean(counts(found, "white"), data, "white", shared=False)
+        longer = known_s / white_s if known_s and (white_s := times["white"]) else 1.0
+        whites = _mean(counts("white"), data, "white", shared=False)
         shot = dataclasses.replace(shot, white_e=_white_electrons(shot, whites, longer))
     if (deficit_dn := below_black_e(shot) * rig.sensor.readout.gain_dn_per_e) >= 1:
         mend = "check [sensor] black_level_dn" if dark is None else "was the dark frame taken with the same settings?"
@@ -96,6 +109,30 @@ def _read(frames: Frames) -> list[RawFrame]:
     ):
         return [frame for item in frames for frame in _read(item)]
     return frames_of(np.asarray(frames))
+
+
+def _exposure(frames: list[RawFrame], name: str) -> float | None:
+    """The one that these frames state, if any does."""
+    times = [frame.time_s for frame in frames if frame.time_s]
+    if times and not math.isclose(min(times), max(times), rel_tol=_SAME_TIME):
+        raise RayspaceError(
+            f"the {name} frames took {min(times):g} to {max(times):g} s; take them all at one fixed exposure"
+        )
+    return times[0] if times else None
+
+
+def _unpadding(pictures: list[Array], sensor: Sensor) -> Callable[[Array], Array]:
+    """What shifts back counts that are padded to 16 bits with low zeros. A dark frame stays small though it is."""
+    spare, (_, _, _, black, largest) = 2 ** (16 - sensor.bits), sensor.readout
+
+    def may_be(picture: Array) -> bool:
+        if spare == 1 or picture.dtype != np.uint16 or np.bitwise_or.reduce(picture, None) % spare:
+            return False
+        return bool(picture.max() > largest or np.median(picture) >= spare * black / 2)
+
+    # No noise leaves the low bits of many levels empty.
+    is_padded = any(may_be(one) and (one.max() > largest or len(np.unique(one)) >= 8) for one in pictures)
+    return lambda picture: picture // spare if is_padded and may_be(picture) else picture
 
 
 def _areas(frame: RawFrame, rig: Rig, crop: Sequence[int] | None) -> tuple[Crop, Crop]:
@@ -166,9 +203,6 @@ def _counts(picture: Array, sensor: Sensor, transfer: Transfer | None, name: str
     low, high = require_finite(picture, f"the {name} frame").min(), picture.max()
     if picture.dtype.kind == "f" and 0 < high <= 1 < largest:
         raise RayspaceError(f"the {name} frame runs from 0 to 1; give the counts that the sensor stored")
-    spare = 2 ** (16 - sensor.bits)
-    if picture.dtype == np.uint16 and high > largest and not (picture % spare).any():  # padded with low zeros
-        return picture // spare
     if low < 0 or high > largest:
         raise RayspaceError(
             f"the {name} frame runs from {low:g} to {high:g}, and {sensor.bits} bits from 0 to {largest:g};"

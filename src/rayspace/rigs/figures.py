@@ -8,8 +8,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from rayspace.core import store
+from rayspace.core.errors import RayspaceError
 from rayspace.core.files import HDF5_SUFFIXES, PathLike
 from rayspace.core.toml_files import read_toml
+from rayspace.optics.lenses.design import is_design
 from rayspace.optics.summary import summarise
 from rayspace.rigs import ideal_shot, shot
 from rayspace.rigs.catalogue import preset_names
@@ -28,8 +30,12 @@ def open_any(name: PathLike, **options: Unpack[LoadOptions]) -> Anything:
     path = Path(name)
     if str(name) in preset_names() and not path.exists():
         return Rig.preset(str(name))
+    if path.suffix.lower() in (".toml", ".zmx") and is_design(path):
+        raise RayspaceError(f"{path} is a lens design; see it with rayspace lens, or name it in a rig's [lens]")
     if path.suffix.lower() == ".toml":
-        is_scene = set(read_toml(path)) & set(Scene.model_fields)
+        if "rig" in (tables := read_toml(path)):
+            raise RayspaceError(f"{path} is a study; run it with rayspace study")
+        is_scene = set(tables) & set(Scene.model_fields)
         return Scene.from_file(path) if is_scene else Rig.from_file(path)
     if path.suffix.lower() in HDF5_SUFFIXES and store.kind_of(path) in (shot.KIND, ideal_shot.KIND):
         return open_shot(path)

@@ -28,7 +28,7 @@ def open_integral(
         shot = Shot.load(path)
         if shot.rig.lens or not shot.rig.lenslets or shot.geometry.views != shot.rig.lenslets.count:
             raise RayspaceError(f"{path} is not an integral shot with one view for each lens; shoot a 3D scene")
-        return reconstruct(shot, "direct"), {"source": "rig"}
+        return reconstruct(shot, "direct"), {"source": "rig", "guessed": False}
     picture = read_light(path)
     frame = picture if white is None else read_light(white)
     if frame.shape[:2] != picture.shape[:2]:

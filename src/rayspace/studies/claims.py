@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from rayspace.core.files import PathLike, writing
+from rayspace.core.files import PathLike, require_set, writing
 from rayspace.plots.curves import Chart, Figure, charts_figure
 from rayspace.plots.pictures import save_figure
 from rayspace.studies.tables import write_csv
+
+FILES = ("curves.png", "results.csv", "claims.md")
 
 
 class Claim(NamedTuple):
@@ -34,6 +36,7 @@ class Report(NamedTuple):
 
     def save(self, folder: PathLike) -> None:
         """Write `curves.png`, `results.csv` and `claims.md`."""
+        require_set(folder, FILES)
         save_figure(self.figure(), Path(folder, "curves.png"))
         rows = (
             [chart.title, name, chart.x_label, x, chart.y_label, y]

@@ -12,6 +12,7 @@ from rayspace.core.errors import RayspaceError
 from rayspace.core.files import PathLike, read_text, writing
 from rayspace.core.progress import track
 from rayspace.core.threads import serial_blas
+from rayspace.core.toml_files import named_files
 from rayspace.optics.masks import Mask
 from rayspace.rigs.rig import Rig
 from rayspace.rigs.rig_files import Changes, rewritten, with_source
@@ -51,7 +52,7 @@ class Blueprint:
         figures = {key: value for key, value in figures.items() if not key.endswith(".pattern")}
         for label, rig in scores.items():
             score = self.brief.score(rig, draws=6)
-            figures |= {f"{label}.{name}": getattr(score, name) for name in names}
+            figures |= {f"{label}.shots": rig.exposures} | {f"{label}.{name}": getattr(score, name) for name in names}
         return figures
 
     def save(self, folder: PathLike) -> None:
@@ -91,8 +92,13 @@ def require_room(folder: PathLike, source: Path | None = None) -> Path:
         raise RayspaceError(f"{folder} is a file, and a design is a folder; choose another name for the output")
     if source and rig.resolve() == source.resolve():
         raise RayspaceError(f"{rig} is the rig to design from; choose another folder for the output")
-    if taken and not (rig.is_file() and read_text(rig).startswith(_MARK)):
-        raise RayspaceError(f"{folder / taken[0]} is no earlier design, and would be lost; choose another folder")
+    inputs = named_files(source) if source and source.is_file() else []
+    earlier = named_files(rig) if rig.is_file() and read_text(rig).startswith(_MARK) else None
+    for file in (folder / name for name in taken):
+        if file.resolve() in inputs:
+            raise RayspaceError(f"{file} is a pattern of the rig to design from; choose another folder for the output")
+        if earlier is None or (file.suffix == ".npy" and file.resolve() not in earlier):
+            raise RayspaceError(f"{file} is no earlier design, and would be lost; choose another folder")
     return folder
 
 

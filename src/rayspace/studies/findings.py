@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rayspace.core.arrays import Array
-from rayspace.core.files import PathLike, writing
+from rayspace.core.files import PathLike, require_set, writing
 from rayspace.studies.entries import PLAIN, Variant
 from rayspace.studies.ranking import Interval, interval, ranks
 from rayspace.studies.runner import read_outcome
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rayspace.studies.study import Study
 
 _ALIKE = 0.02  # resources within this share of the plain camera's are not flagged
+FILES = ("results.csv", "ranking.csv", "tolerances.csv", "report.html")
 _TOLERANCE_COLUMNS = ("rig", "variant", "lux", "method", "error", "size_for_1_db", "unit", "is_reached")
 
 
@@ -159,6 +160,7 @@ class Findings:
         """Write `results.csv`, `ranking.csv`, `tolerances.csv` and `report.html`."""
         from rayspace.studies.page import report_page
 
+        require_set(folder, FILES)
         for name, rows in (
             ("results", self.rows()),
             ("ranking", self.ranking()),

@@ -7,9 +7,11 @@ import numpy as np
 
 from rayspace.core.arrays import Array
 from rayspace.core.errors import RayspaceError
+from rayspace.core.files import PathLike
 from rayspace.core.grid import centres
 from rayspace.optics.masks import Patterned
 from rayspace.rigs.rig import Rig
+from rayspace.rigs.rig_files import with_source
 
 MOST_CELLS = 1 << 24  # of one shot
 WORST_ERROR = 1 / 32  # in a cell's transmission; 4×4 dots meet it for any grey
@@ -18,7 +20,7 @@ _MOST_DOTS = 16  # along a cell
 Element = TypeVar("Element", bound=Patterned)
 
 
-def as_made(rig: Rig, feature_um: float | None = None) -> Rig:
+def as_made(rig: Rig | PathLike, feature_um: float | None = None) -> Rig:
     """The rig with binary patterns, whose cells are no smaller than `feature_um`. Shoot with it to see the cost.
 
     A grey cell is cut into n×n dots, as many as that allows and at most 16×16. The round(n²·grey) dots nearest to its
@@ -26,6 +28,7 @@ def as_made(rig: Rig, feature_um: float | None = None) -> Rig:
     """
     if feature_um is not None and not 0 < feature_um < math.inf:
         raise RayspaceError(f"the least feature must be greater than 0 µm, not {feature_um:g}")
+    rig = with_source(rig)[0]
     code, mask = rig.code, rig.mask
     if code and rig.lens:
         cell_um = 1000 * stop_mm(rig) / max(code.values.shape[1:3])

@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +11,13 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from rayspace.core.arrays import Array
-from rayspace.core.errors import RayspaceError
+from rayspace.core.errors import RayspaceError, RayspaceWarning
 from rayspace.core.files import PathLike, reading, writing
 from rayspace.core.grid import centres
 from rayspace.core.progress import track
 from rayspace.core.threads import map_threads
 from rayspace.rigs.rig import Rig
+from rayspace.rigs.rig_files import with_source
 from rayspace.studies.artwork import Artwork
 from rayspace.studies.parts import SIDE, Part, parts_of
 
@@ -29,7 +32,12 @@ _SHOWN = "white is clear, and black is opaque"
 
 
 def export_parts(
-    rig: Rig, path: PathLike, *, dpi: float | None = None, feature_um: float | None = None, margin_mm: float = 0.5
+    rig: Rig | PathLike,
+    path: PathLike,
+    *,
+    dpi: float | None = None,
+    feature_um: float | None = None,
+    margin_mm: float = 0.5,
 ) -> dict[str, Any]:
     """Write the rig's mask and codes at true size, and say what was written.
 
@@ -45,7 +53,7 @@ def export_parts(
         raise RayspaceError(f"cannot write a part to {path}; end it in .gds, .svg, .png or .tif")
     if dpi is not None and suffix not in _PICTURES:
         raise RayspaceError(f"a {suffix} file holds shapes, and has no dpi; leave it out, or write a .png or .tif")
-    parts = parts_of(rig, feature_um=feature_um, margin_mm=margin_mm)
+    parts = parts_of(with_source(rig)[0], feature_um=feature_um, margin_mm=margin_mm)
     files = [target.with_stem(f"{target.stem}-{part.name}") for part in parts] if parts[1:] else [target]
     if suffix in _PICTURES:
         dpi = _checked_dpi(parts, dpi)
@@ -58,6 +66,10 @@ def export_parts(
                 _write_picture(part, draft, dpi)
             else:
                 (_write_gds if suffix == ".gds" else _write_svg)(part, draft)
+    is_part = re.compile(re.escape(target.stem) + r"-(mask|code)(-\w+)*" + re.escape(target.suffix)).fullmatch
+    if stale := sorted(file.name for file in target.parent.iterdir() if is_part(file.name) and file not in files):
+        message = f"{', '.join(stale)} in the same folder are not of this rig; do not send them with the new files"
+        warnings.warn(message, RayspaceWarning, stacklevel=2)
     return {
         "files": list(map(str, files)),
         "side": SIDE,

@@ -11,7 +11,7 @@ import numpy as np
 import pydantic
 
 from rayspace.core.errors import RayspaceError
-from rayspace.core.files import PathLike
+from rayspace.core.files import PathLike, require_set
 from rayspace.core.spec import Count, Distance, Number, Positive, Size, Spec, SpecError, Whole, repeated
 from rayspace.optics.lens import Lens
 from rayspace.optics.light import Light
@@ -22,7 +22,7 @@ from rayspace.scenes.ray_space import RaySpace
 from rayspace.sensors.sensor import Sensor
 from rayspace.studies.bench import Bench
 from rayspace.studies.entries import PLAIN, Entry, Variant
-from rayspace.studies.findings import Findings
+from rayspace.studies.findings import FILES, Findings
 from rayspace.studies.methods import Methods
 from rayspace.studies.misalignments import misalignments
 from rayspace.studies.naming import Name, distinct
@@ -129,6 +129,8 @@ class Study(Spec):
             folder: Without one, nothing is kept on disk.
             scheduler: The address of a Dask scheduler. By default all runs in this process.
         """
+        if folder is not None:
+            require_set(folder, FILES)
         with tempfile.TemporaryDirectory() as scratch:
 
             def files(trials: Mapping[Any, Trial], description: str) -> dict[Any, Path]:
