@@ -125,9 +125,9 @@ CALLS: dict[str, str | None] = {
     "rs.studies.export_parts(masked.replace(sensor={'pixels': 500 * math.isqrt(n)}), 'out.gds')": None,
     "rs.studies.write_dataset(recipe, 20 * n, fresh())": None,
     "[*map(rs.studies.read_outcome, rs.studies.run_jobs(dict, jobs, fresh()).values())]": None,
-    "rs.studies.thesis_experiments(2 * lines, [0.3])": None,
+    "rs.studies.thesis_experiments([line, line], [0.3])": None,
     "rs.studies.convolution_experiments([scene, scene])": None,
-    "rs.studies.compression_experiments([array])": None,
+    "rs.studies.compression_experiments({'mine': array})": None,
     "rs.learn.camera(coded.replace(code={'shots': 2}), x.shape, code=code)(batch)": None,
     "rs.learn.coded_aperture(code, x.shape)(batch)": None,
     "rs.learn.midpath_mask(torch.from_numpy(mask).float(), 0.7, x.shape)(batch)": None,
@@ -197,7 +197,7 @@ def run(calls: dict[str, str | None] = CALLS) -> None:
             (before, *_), (time, peak, floor, other) = costs[code]
             times = (f"{1000 * value:.0f}" if value else "" for value in (before, time))
             beside = (f"{1000 * value:.0f}" if value else "" for value in (floor, other))
-            row(f"`{code}`", *times, f"{time / before:.0f}×", f"{peak:.2f}", *beside)
+            row(f"`{code}`", *times, f"{time / before:.0f}×", f"{max(peak, 0):.2f}", *beside)
         print()
         header("call", "ms")
         for code in FIXED if calls is CALLS else ():
@@ -208,11 +208,12 @@ def run(calls: dict[str, str | None] = CALLS) -> None:
 def _cost(names: Inputs, code: str, peer: str | None) -> Cost:
     job, start = names.job(code), bytes_written()
     result, time, peak = seconds_and_peak(job)
-    size = bytes_written() - start + bytes_of(result)
-    if names["n"] == 1 or time < 2:  # the first call of all may have compiled
+    size, other = bytes_written() - start + bytes_of(result), peer and _checked_seconds(names.job(peer), result)
+    del result
+    if names["n"] == 1 or time < 3:  # the first call of all may have compiled
         time = min(seconds_and_peak(job)[1] for _ in range(2))
     floor = copy_seconds(bytes_of(names.named_in(code)), size)
-    return Cost(time, peak, floor, peer and _checked_seconds(names.job(peer), result))
+    return Cost(time, peak, floor, other)
 
 
 def _checked_seconds(peer: Job, expected: object) -> float:

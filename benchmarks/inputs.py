@@ -63,8 +63,8 @@ RECIPES = {
     "table": "photon_transfer(50 * n)",
     "recipe": "rs.studies.Recipe(rig='coded-aperture', pixels=32)",
     "jobs": "{i: {'i': i} for i in range(20 * n)}",
-    "dpi": "8000 * math.isqrt(n)",
-    "lines": "[scene.central_views((1, 5))]",
+    "plate": "mask_rig(500 * math.isqrt(n))",
+    "line": "rs.scenes.random_ray_space((1, 8, *size), seed=5)",
     "batch": "torch.from_numpy(x)[None]",
     "code": "torch.rand(2, 5, 5)",
 }
@@ -75,7 +75,9 @@ class Inputs(dict[str, Any]):
 
     def __init__(self, size: tuple[int, int], **more: Any) -> None:
         modules = {"rs": rs, "np": np, "math": math, "torch": torch, "iio": iio, "tomllib": tomllib, "Path": Path}
-        super().__init__(modules, size=size, LENSLETS=LENSLETS, photon_transfer=photon_transfer, **more)
+        super().__init__(
+            modules, size=size, LENSLETS=LENSLETS, photon_transfer=photon_transfer, mask_rig=mask_rig, **more
+        )
         self.update(n=round(math.prod(size) / math.prod(SIZES[0])), rng=np.random.default_rng(5))
         self.update(fresh=lambda: tempfile.mkdtemp(dir="."))
 
@@ -91,6 +93,13 @@ class Inputs(dict[str, Any]):
         """The expression, with its inputs ready."""
         self.named_in(code)
         return lambda: eval(code, self)
+
+
+def mask_rig(pixels: int) -> Path:
+    """The file of a mask camera with a square sensor."""
+    text = re.sub(r"(?m)^pixels = \[.*?\]", f"pixels = {pixels}", rs.rigs.preset_text("midpath-mask"), count=1)
+    Path("mask.toml").write_text(text, "utf-8")
+    return Path("mask.toml")
 
 
 def photon_transfer(rows: int) -> Path:

@@ -73,7 +73,7 @@ def copy_seconds(read: int, written: int) -> float:
     """The floor of any job: to read so many bytes of memory, and to write so many to new memory."""
     source = np.ones(read // 4, np.float32)
     return min(
-        seconds(lambda: (read_floor(source)(), write_floor(np.empty(written // 4, np.float32))())) for _ in range(3)
+        seconds(lambda: (read_floor(source)(), write_floor(np.empty(written // 4, np.float32))())) for _ in range(8)
     )
 
 

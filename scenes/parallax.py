@@ -16,6 +16,7 @@ from rayspace.scenes.ray_space import RaySpace
 LARGEST_DISPARITY = 32
 _SHRINK = 4
 _RADIUS = 3
+_BAND_PIXELS = 1 << 16
 
 
 def rough_disparity(scene: RaySpace) -> Array:
@@ -48,7 +49,14 @@ def rough_sweep(views: Array, shifts: Array) -> Array:
     low, high = shrink * np.quantile(coarse[contrast >= np.median(contrast)], (0.005, 0.995))
     planes = np.arange(math.floor((low - 1) * 2 * reach), math.ceil((high + 1) * 2 * reach) + 1) / (2 * reach)
     planes = planes[:: 1 + (len(planes) > 48)]
-    return best_plane(_costs(views, shifts, planes), planes)[0]
+
+    def band(top: int) -> Array:  # its rows of the views stay in the cache while the planes pass
+        above = min(top, _RADIUS)
+        cost = _costs(views, shifts, planes, slice(top - above, top + step + _RADIUS))
+        return best_plane(cost, planes)[0][above : above + step]
+
+    step = max(_BAND_PIXELS // width, 16 * _RADIUS)
+    return np.concatenate(map_threads(band, range(0, height, step)))
 
 
 def known_disparity(scene: RaySpace) -> Array:
@@ -129,17 +137,17 @@ def _best_plane(start: int, stop: int, cost: Array, planes: Array, out: Array) -
             out[0, i, j], out[1, i, j] = planes[k] + fraction * (planes[1] - planes[0]), at
 
 
-def _costs(views: Array, shifts: Array, planes: Array) -> Array:
-    """Of each of `planes` at each pixel."""
+def _costs(views: Array, shifts: Array, planes: Array, rows: slice = slice(None)) -> Array:
+    """Of each of `planes` at each pixel of these rows."""
     dv, du = shifts.T
     axes = np.array([(du < 0), (du > 0), (du == 0) & (dv < 0), (du == 0) & (dv > 0)]).reshape(2, 2, -1)
     arms = np.where(axes.any(2, keepdims=True), axes, axes[:, ::-1]).reshape(4, -1)  # a lone arm counts twice
     mixing = arms / np.maximum(arms.sum(1, keepdims=True), 1)
-    cost = np.empty((len(planes), *views.shape[1:]), np.float32)
+    cost = np.empty((len(planes), *views[0, rows].shape), np.float32)
 
     def score(plane: int) -> None:
         bias = 1e-5 * abs(planes[plane])  # where nothing tells, prefer the focus plane
-        _better_arms(mismatch(views[:, None], shifts, planes[plane], mixing, 0.1), bias, cost[plane])
+        _better_arms(mismatch(views[:, None], shifts, planes[plane], mixing, 0.1, rows=rows), bias, cost[plane])
 
     map_threads(score, range(len(planes)))
     return cost

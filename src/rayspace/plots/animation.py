@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
-import imageio.v3
 import numpy as np
+from PIL import Image
 
 from rayspace.core.arrays import Array
 from rayspace.core.files import PathLike, writing
+from rayspace.core.threads import map_threads
 from rayspace.plots.pictures import displayed, require_suffix
 from rayspace.recon.render.viewpoints import circle
 from rayspace.scenes.ray_space import RaySpace
@@ -16,8 +17,13 @@ from rayspace.scenes.scene import in_channels
 def save_animation(pictures: Iterable[Array], path: PathLike) -> None:
     """A GIF that loops through pictures of linear light."""
     require_suffix(path, (".gif",))
+
+    def frame(picture: Array) -> Image.Image:  # Pillow would find the palettes one after another
+        return Image.fromarray(displayed(picture)).convert("P", palette=Image.Palette.ADAPTIVE)
+
+    first, *rest = map_threads(frame, pictures)
     with writing(path) as draft:
-        imageio.v3.imwrite(draft, [displayed(picture) for picture in pictures], extension=".gif", duration=80, loop=0)
+        first.save(draft, "GIF", save_all=True, append_images=rest, duration=80, loop=0)
 
 
 def save_parallax(*scenes: RaySpace, path: PathLike, frames: int = 16) -> None:
