@@ -82,7 +82,8 @@ def _array(shape: tuple[int, ...]) -> None:
     corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * (np.array(shape[2:4]) - 1)
     middle, maps = corners.mean(0), []
     for station in camera.optics.stations:
-        slopes = station.slopes((corners - middle) * camera.pixels.pitch_mm, np.zeros(2)) + station.position / 1000
+        aims = station.aims((corners - middle) * camera.pixels.pitch_mm)
+        slopes = station.slopes(aims, np.zeros(2)) + station.position / 1000
         places = camera.geometry.focal_length_px * slopes + middle
         maps.append(cv2.getPerspectiveTransform(*(np.float32(points[:, ::-1]) for points in (corners, places))))
 

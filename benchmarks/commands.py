@@ -57,7 +57,7 @@ COMMANDS = [
     "experiment convolution {h5} {views} -o new",
     "score midpath-mask",
     "design coded-aperture --shots 2 --effort {n}e-2 -o new",
-    "export {plate} -o out.png",
+    "export {plate} -o part.png",
     "study study.toml -o new",
     "dataset --rig coded-aperture --count {n}00 -o new",
     "lens triplet -o new",
