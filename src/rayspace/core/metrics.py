@@ -54,7 +54,8 @@ def _similarity(first: Array, second: Array) -> float:
     from rayspace.core.smoothing import gaussian, smoothed  # a PSNR alone does not pay for importing numba
 
     taps, rim = gaussian(1.5, 3.5), SSIM_WINDOW // 2
-    # In the sum and the difference of the two pictures, the formula's factors are (s ∓ d + c).
+    # Both of its ratios are (s − d + 2c) / (s + d + 2c), where s is of the pictures' sum and d of their difference:
+    # first the squared means, and then the variances.
     total, gap = first + second, first - second
     means, gaps, squares, errors = (smoothed(one, taps, 0)[rim:-rim] for one in (total, gap, total * total, gap * gap))
     means *= means
