@@ -25,7 +25,7 @@ from rayspace.scenes.ray_space import RaySpace, as_ray_space, require_views_firs
 from rayspace.scenes.stored import SIDECAR, coverage_of, linear
 
 KIND = "ray space"
-_ARRAYS = (*HDF5_SUFFIXES, ".npy", ".mat")
+ARRAY_SUFFIXES = (*HDF5_SUFFIXES, ".npy", ".mat")
 _FORMATS = "a folder, a .h5, .npy or .mat file"
 _FORMAT = re.compile(r"\.([a-z]+|[a-z]{2,3}\d|[a-z]\d[a-z])", re.IGNORECASE)  # a suffix, where .v2 or .5 is none
 _OUR_FILES = re.compile(r"\d+_\d+\.(png|tif)|rayspace\.json|disparity\.npy")
@@ -106,7 +106,7 @@ def files_read(folder: Path) -> list[Path]:
 def _scenes_in(path: Path) -> list[Path]:
     """None, in a folder of views. Shots and dictionaries beside the ray spaces are passed over."""
     inside = sorted(file for file in path.iterdir() if not file.name.startswith(".")) if path.is_dir() else []
-    scenes = [file for file in inside if file.is_dir() or file.suffix.lower() in _ARRAYS]
+    scenes = [file for file in inside if file.is_dir() or file.suffix.lower() in ARRAY_SUFFIXES]
     if sum(file.suffix.lower() in pictures.SUFFIXES for file in inside) > len(scenes):
         return []
     return [file for file in scenes if file.suffix.lower() not in HDF5_SUFFIXES or store.kind_of(file) in (None, KIND)]
@@ -162,7 +162,7 @@ def require_writable(path: Path, mosaic: Mosaic | None = None) -> None:
     """Refuse a name that `save` would refuse, so that a caller can do so before long work."""
     if mosaic and path.suffix.lower() not in mosaics.SUFFIXES:
         raise RayspaceError(f"a mosaic is one picture; end {path} in .png or .tif")
-    if mosaic or (path.suffix.lower() in _ARRAYS):
+    if mosaic or (path.suffix.lower() in ARRAY_SUFFIXES):
         return
     if _FORMAT.fullmatch(path.suffix) and not path.is_dir():
         raise RayspaceError(
@@ -199,7 +199,7 @@ def _read(file: Path, transfer: Transfer | None, views: tuple[int, int] | None, 
         data = content["data"] if transfer is None else linear(content["data"], transfer, file)
         geometry = Geometry(**content["geometry"])
         return RaySpace(data, geometry, disparity=content["disparity"], coverage=content["coverage"])
-    if suffix in _ARRAYS:
+    if suffix in ARRAY_SUFFIXES:
         return matlab.read_mat(file, transfer)
     if suffix in pictures.SUFFIXES:
         return mosaics.read_mosaic(file, transfer, views, mosaic)

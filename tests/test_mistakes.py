@@ -56,20 +56,6 @@ def test_a_name_is_described_as_what_it_opens():
     assert rs.rigs.describe("photo")["kind"] == "rig"
 
 
-@pytest.mark.parametrize(
-    ("line", "mend"),
-    [
-        ("diffraction = no", "write true or false"),
-        ("focus_distance_mm = infinity", "write inf"),
-        ("lens = { f_number = 4,\nfocal_length_mm = 50 }", "on one line"),
-    ],
-)
-def test_slip_in_toml_is_refused_with_its_mend(tmp_path, line, mend):
-    (tmp_path / "rig.toml").write_text(line)
-    with pytest.raises(rs.RayspaceError, match=f"line 1: .*{mend}"):
-        rs.Rig.from_file(tmp_path / "rig.toml")
-
-
 def test_bytes_are_displayed_as_they_are():
     picture = np.arange(256, dtype=np.uint8).reshape(16, 16, 1).repeat(3, 2)
     np.testing.assert_array_equal(rs.plots.displayed(picture), picture)

@@ -52,8 +52,8 @@ class ShiftedSum(Operator):
     def _tables(self, dtype: np.dtype) -> "_Tables":
         channels = math.prod(self.input_shape[4:])
         (height, width), (out_height, out_width) = self.input_shape[2:4], self.output_shape[1:3]
-        # A shift past the whole row reads only zeros, so no line needs a wider margin than that.
         taps = self.cols.weight.shape[2]
+        # A shift past the whole row reads only zeros, so no line needs a wider margin than that.
         offset = self.cols._replace(first=self.cols.first.clip(-out_width - taps, width)).samples * channels
         factor = np.empty((*self.weights.shape, taps), dtype)
         for n in range(taps):  # NumPy is slow along a short last axis

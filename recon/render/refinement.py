@@ -29,7 +29,7 @@ def snap_edges(disparity: Array, picture: Array) -> Array:
 
 
 def _of_nine(join: np.ufunc, wide: Array) -> Array:
-    """The extreme of each 3×3 pixels. `scipy.ndimage` takes ten times as long."""
+    """The extreme of each 3×3 pixels. `scipy.ndimage` is slower at so small a window."""
     rows = join(join(wide[:-2], wide[2:]), wide[1:-1])
     return join(join(rows[:, :-2], rows[:, 2:]), rows[:, 1:-1])
 

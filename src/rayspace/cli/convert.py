@@ -9,7 +9,6 @@ import rayspace as rs
 from rayspace.cli.inputs import keep_inputs
 from rayspace.cli.options import Loading, app, loads
 from rayspace.core.errors import RayspaceError
-from rayspace.core.files import HDF5_SUFFIXES
 
 
 @app.command()
@@ -26,11 +25,11 @@ def convert(
     loading: Loading,
 ) -> None:
     """Write a ray space in another format, in rayspace's order of views."""
-    from rayspace.scenes.files import require_writable
+    from rayspace.scenes.files import ARRAY_SUFFIXES, require_writable
 
     keep_inputs([output], scene)
     require_writable(output, mosaic)
-    if bits and output.suffix.lower() in (*HDF5_SUFFIXES, ".npy", ".mat"):
+    if bits and output.suffix.lower() in ARRAY_SUFFIXES:
         raise RayspaceError(f"--bits is for pictures, and {output} keeps every value; leave it out")
     rays = rs.load(scene, **loading)
     if central:

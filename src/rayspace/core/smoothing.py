@@ -1,4 +1,4 @@
-"""Separable filters, as in `scipy.ndimage` but on vectors and threads, at about ten times its speed."""
+"""Separable filters, as in `scipy.ndimage` but on vectors and threads."""
 
 import math
 from typing import Literal

@@ -130,7 +130,7 @@ def _unpadding(pictures: list[Array], sensor: Sensor) -> Callable[[Array], Array
             return False
         return bool(picture.max() > largest or np.median(picture) >= spare * black / 2)
 
-    # No noise leaves the low bits of many levels empty.
+    # Counts that were not padded would not have many levels and still no low bit set.
     is_padded = any(may_be(one) and (one.max() > largest or len(np.unique(one)) >= 8) for one in pictures)
     return lambda picture: picture // spare if is_padded and may_be(picture) else picture
 
